@@ -56,7 +56,13 @@ def spawn():
 
 @pytest.fixture(scope="session")
 def bootstrap():
-    """The address of a real Apache Kafka that the whole test run shares."""
+    """The address of a real Apache Kafka that the whole test run shares.
+
+    FRAUDSTREAM_TEST_BOOTSTRAP names a running `fraudstream broker` to use, which saves its start.
+    """
+    if running := os.environ.get("FRAUDSTREAM_TEST_BOOTSTRAP"):
+        yield running
+        return
     from fraudstream.kafka.cluster import Cluster
     from fraudstream.settings import KafkaSettings
     from fraudstream_console.broker import local_broker
