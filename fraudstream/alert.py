@@ -1,9 +1,11 @@
 """The alert: what subscribers receive. docs/alert.schema.json is generated from it."""
 
 import hashlib
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 from fraudstream.kafka.interface import Record
@@ -49,7 +51,7 @@ class Alert(Frozen):
     """A transaction whose score reached the threshold."""
 
     format_version: Literal[1] = 1
-    alert_id: str = Field(description="The same whenever the same message is scored.")
+    alert_id: str = Field(description="The same whenever the same transaction is scored.")
     transaction_id: str
     run: str | None = Field(description="The replay that sent the transaction, if any.")
     time: float | str | None = Field(description="The transaction's own time, as it was sent.")
@@ -67,7 +69,15 @@ class Alert(Frozen):
     scored_at: datetime
 
 
-def alert_id(record: Record) -> str:
-    """An id that depends only on a message's place and content."""
-    place = f"{record.topic}:{record.partition}:{record.offset}:".encode()
-    return hashlib.blake2b(place + (record.value or b""), digest_size=16).hexdigest()
+def alert_id(record: Record, transaction_id: str | None, content: Mapping[str, object]) -> str:
+    """An id that is the same whenever the same transaction raises an alert.
+
+    `content` holds decoded values, so the order of the fields and the wire format do not matter.
+    Two messages that have no id may be two payments, however alike, so their offsets count.
+    """
+    if transaction_id:
+        identity = msgspec.json.encode([transaction_id, content], order="sorted")
+    else:
+        place = f"{record.topic}:{record.partition}:{record.offset}:"
+        identity = place.encode() + (record.value or b"")
+    return hashlib.blake2b(identity, digest_size=16).hexdigest()

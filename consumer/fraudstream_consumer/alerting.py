@@ -1,6 +1,7 @@
 """Builds the alert for a message whose score reached the threshold."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 
@@ -33,16 +34,21 @@ def build_alert(
     time = fields.get(roles.time or "")
     seconds, amount = as_number(time), as_number(fields.get(roles.amount or ""))
     entities = {name: _masked(fields.get(name)) for name in roles.entities}
+    transaction_id = _short(fields.get("id"))
+    content: dict[str, Any] = {
+        "run": _short(fields.get("run")),
+        "time": _masked(time) if seconds is None else seconds,
+        "entities": {name: text for name, text in entities.items() if text is not None},
+        "amount": None if amount is None else shown_number(amount),
+    }
+    # History features are left out of the id, because sending a transaction again changes them.
+    columns = {name: transaction[name] for name in card.features.names}
     return Alert(
-        alert_id=alert_id(record),
-        transaction_id=_short(fields.get("id"))
-        or f"{record.topic}:{record.partition}:{record.offset}",
-        run=_short(fields.get("run")),
-        time=_masked(time) if seconds is None else seconds,
-        entities={name: text for name, text in entities.items() if text is not None},
+        alert_id=alert_id(record, transaction_id, content | {"columns": columns}),
+        transaction_id=transaction_id or f"{record.topic}:{record.partition}:{record.offset}",
+        **content,
         score=score,
         threshold=threshold,
-        amount=None if amount is None else shown_number(amount),
         model=ModelIdentity(name=card.name, version=card.version),
         reasons=reasons,
         transaction=transaction,

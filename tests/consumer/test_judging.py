@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import numpy as np
@@ -44,11 +45,25 @@ def test_the_transaction_id_is_the_id_digit_for_digit_or_else_the_place(fields, 
     assert alert_on(message(FRAUD | fields)).transaction_id == expected
 
 
-def test_the_alert_id_follows_place_and_content():
+def test_without_an_id_the_alert_id_follows_place_and_content():
     value = message(FRAUD, run="one")
     assert alert_on(value).alert_id == alert_on(value).alert_id
     assert alert_on(value).alert_id != alert_on(value, offset=1).alert_id
     assert alert_on(value).alert_id != alert_on(message(FRAUD, run="two")).alert_id
+
+
+def test_a_transaction_that_is_sent_again_has_the_same_alert_id():
+    fields = FRAUD | {"id": "542", "run": "one"}
+    first = alert_on(message(fields)).alert_id
+    assert alert_on(message(fields), offset=7).alert_id == first
+    rewritten = dict(reversed(fields.items())) | {"id": 542, "Amount": 20, "attempt": 2}
+    assert alert_on(json.dumps(rewritten, indent=1).encode(), offset=8).alert_id == first
+
+
+@pytest.mark.parametrize("change", [{"id": "543"}, {"run": "two"}, {"Time": 2}, {"V28": 0.01}])
+def test_another_id_run_or_content_gives_another_alert_id(change):
+    fields = FRAUD | {"id": "542", "run": "one"}
+    assert alert_on(message(fields | change)).alert_id != alert_on(message(fields)).alert_id
 
 
 def test_a_card_number_is_masked():
