@@ -1,0 +1,1 @@
+"""What release 0.1.0 stored must open whole in every later release."""
