@@ -22,6 +22,11 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "One transaction in a hundred waits over a second."}
+      - alert: FeedDoesNotMatch
+        expr: fraudstream_feed_problem == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The feed fails the check '{{ $labels.check }}'. The scorer's log says why."}
       - alert: ManyDeadLetters
         expr: rate(fraudstream_dead_letters_total[5m]) > 0.01 * rate(fraudstream_transactions_total[5m])
         for: 5m

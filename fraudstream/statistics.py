@@ -45,6 +45,8 @@ class Statistics(msgspec.Struct, frozen=True):
     """Since the last one. Scaled up from a sample, and not made good after a crash."""
     latency_sum: float = 0
     alerts_topic: str | None = None
+    feed_problems: dict[str, str] = {}
+    """How the feed fails to match the model now: a sentence for each check that fails, by name."""
 
 
 encode_statistics = msgspec.json.Encoder().encode

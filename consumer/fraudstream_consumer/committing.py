@@ -1,6 +1,7 @@
 """Decides when the scorer commits, and counts what it has committed."""
 
 import time
+from collections.abc import Mapping
 
 from fraudstream.card import Card
 from fraudstream.kafka.interface import Batch, Offsets, Outgoing, Pipe
@@ -45,7 +46,14 @@ class Committer:
         self._due = self._heartbeat = 0.0
 
     def commit(
-        self, batch: Batch, card: Card, judgement: Judgement, refused: str | None, *, last: bool
+        self,
+        batch: Batch,
+        card: Card,
+        judgement: Judgement,
+        refused: str | None,
+        feed_problems: Mapping[str, str],
+        *,
+        last: bool,
     ) -> None:
         if batch.generation != self._generation:  # Uncommitted work will be read again.
             self._generation, self._committed = batch.generation, {}
@@ -62,16 +70,28 @@ class Committer:
         if not moved:
             self._watch.found_nothing(positions)
         if positions and (messages or beat or (moved and now >= self._due)):
-            self._commit(messages, positions, refused, beat)
+            self._commit(messages, positions, refused, feed_problems, beat)
             if moved:
                 self._watch.progressed()
 
     def _commit(
-        self, messages: list[Outgoing], positions: Offsets, refused: str | None, beat: bool
+        self,
+        messages: list[Outgoing],
+        positions: Offsets,
+        refused: str | None,
+        feed_problems: Mapping[str, str],
+        beat: bool,
     ) -> None:
         lag, tallies = self._watch.lag(positions), self._tallies
         reports = [
-            tally.report(self._who, time.time(), lag, refused, sighted=beat or len(tallies) > 1)
+            tally.report(
+                self._who,
+                time.time(),
+                lag,
+                refused,
+                feed_problems,
+                sighted=beat or len(tallies) > 1,
+            )
             for tally in tallies
         ]
         statistics = map(self._publisher.statistics, reports)

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.statistics import LATENCY_EDGES
+from fraudstream_consumer.feed_checks import REFUSED
 from fraudstream_consumer.status import Status
 
 COUNTERS = {
@@ -47,6 +48,8 @@ class ScorerMetrics(Collector):
         yield gauge("model_info", "The model in use.", ["name", "version"], models)
         refused = {(): status.refused_model}
         yield gauge("model_refused", "1 while the model file is not the one in use.", [], refused)
+        problems = {(REFUSED,): 0} | {(name,): 1 for name in status.feed_problems}
+        yield gauge("feed_problem", "1 for each feed check that fails now.", ["check"], problems)
         sightings = (status.sightings.get(model.version) for model in status.models)
         if drift := next(filter(None, (each.drift() for each in sightings if each)), None):
             inputs = {(name,): index for name, index in drift.inputs.items()}

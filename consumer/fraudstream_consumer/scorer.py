@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -18,9 +19,9 @@ from fraudstream.settings import KafkaSettings
 from fraudstream.statistics import ModelInUse
 from fraudstream_consumer.batching import BatchSize
 from fraudstream_consumer.committing import Committer
+from fraudstream_consumer.feed_checks import FeedMonitor
 from fraudstream_consumer.judging import Judge
 from fraudstream_consumer.memory import Memory
-from fraudstream_consumer.mismatch import MismatchGuard
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.replacements import Replacements
 from fraudstream_consumer.status import Progress, Status
@@ -62,6 +63,7 @@ class Scorer:
         self._running: tuple[Watch, Succession] | None = None
         self._draining = options.until_caught_up
         self._progress = Progress()
+        self._monitor = FeedMonitor(settings.topic)
 
     def status(self) -> Status:
         """May be called from any thread."""
@@ -75,6 +77,7 @@ class Scorer:
             healthy=watch.healthy,
             models=frozenset([ModelInUse(card.name, card.version, card.threshold)]),
             refused_model=succession.refused is not None,
+            feed_problems=self._monitor.problems,
         )
 
     def drain(self) -> None:
@@ -157,7 +160,10 @@ class Scorer:
         watch: Watch,
         stop: threading.Event,
     ) -> None:
-        guard = MismatchGuard()
+        # Uncommitted messages are read again, so the checks must not keep their counts.
+        monitor = self._monitor = FeedMonitor(
+            self._settings.topic, divert_mismatched=self._options.divert_mismatched
+        )
         done, size = False, BatchSize()
         while not done:
             batch = pipe.poll(min(size.limit, succession.judge.batch_limit), POLL_SECONDS)
@@ -165,7 +171,8 @@ class Scorer:
             batch = memory.prepare(batch, judge)
             with size.judging(len(batch.values)):
                 judgement = judge.judge(batch, datetime.now(UTC))
-            if not self._options.divert_mismatched:
-                guard.check(batch, judgement)
+            monitor.observe(batch, judgement, time.monotonic())
             done = stop.is_set() or (self._draining and watch.caught_up(batch.positions))
-            committer.commit(batch, judge.card, judgement, succession.refused, last=done)
+            committer.commit(
+                batch, judge.card, judgement, succession.refused, monitor.problems, last=done
+            )

@@ -37,6 +37,8 @@ class Status:
     refused_model: bool = False
     sightings: Mapping[str, Sighting] = field(default_factory=dict)
     """Of recent transactions, by model version."""
+    feed_problems: Mapping[str, str] = field(default_factory=dict)
+    """By the name of the feed check that fails."""
 
     def __add__(self, other: "Status") -> "Status":
         sightings = {**self.sightings, **other.sightings}
@@ -49,6 +51,7 @@ class Status:
             self.models | other.models,
             self.refused_model or other.refused_model,
             sightings,
+            {**self.feed_problems, **other.feed_problems},
         )
 
     def counts_only(self) -> "Status":

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +62,14 @@ class Tally:
             self._sight()
 
     def report(
-        self, who: Identity, now: float, lag: dict[int, int], refused: str | None, *, sighted: bool
+        self,
+        who: Identity,
+        now: float,
+        lag: dict[int, int],
+        refused: str | None,
+        feed_problems: Mapping[str, str],
+        *,
+        sighted: bool,
     ) -> Statistics:
         """What was added since the last report."""
         card, scores = self.card, np.concatenate(self._scores)
@@ -72,6 +80,7 @@ class Tally:
             **vars(who),
             model=ModelInUse(card.name, card.version, card.threshold),
             refused_model=refused,
+            feed_problems=dict(feed_problems),
             transactions=len(scores),
             alerts=self._alerts,
             dead_letters=dict(Counter(self._causes)),

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import cast
@@ -80,7 +80,9 @@ class Workers:
             worker.process.join()
             with self._lock:
                 del self._running[line]
-                self._ended += replace(worker.status.counts_only(), healthy=True)
+                # The problems of a worker that finished decide how a batch run ends.
+                problems = {} if worker.process.exitcode else worker.status.feed_problems
+                self._ended += Status(worker.status.totals, healthy=True, feed_problems=problems)
             if worker.process.exitcode and not (stop.is_set() or self._failure):
                 self._replace(worker.process)
             return

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from fraudstream.kafka.interface import Batch, Record
 from fraudstream.model import Model
 from fraudstream.roles import ULB_INPUTS, Roles
+from fraudstream_consumer.feed_checks import MISMATCH_LIMIT, FeedMonitor, WrongFeed
 from fraudstream_consumer.judging import Judge
-from fraudstream_consumer.mismatch import MISMATCH_LIMIT, MismatchGuard, WrongFeed
 from tests.topics import FRAUD, GENUINE, message
 
 NOW = datetime(2026, 5, 1, tzinfo=UTC)
@@ -95,9 +95,9 @@ def test_extreme_values_give_a_probability_or_a_fault():
 
 
 def guard_through(*batches):
-    guard, judge = MismatchGuard(), Judge(MODEL)
+    monitor, judge = FeedMonitor("t"), Judge(MODEL)
     for values in batches:
-        guard.check(batch(values), judge.judge(batch(values), NOW))
+        monitor.observe(batch(values), judge.judge(batch(values), NOW), 0)
     return True
 
 

@@ -8,7 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from fraudstream.model import Model
-from fraudstream_consumer.mismatch import MISMATCH_LIMIT
+from fraudstream_consumer.feed_checks import MISMATCH_LIMIT
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from tests.topics import FRAUD, GENUINE, message, wait_for
 

@@ -57,7 +57,7 @@ def test_a_scorers_sample_weighs_late_rows_like_early_ones():
     for part, its_scores in zip(np.split(inputs, 600), np.split(scores, 600), strict=True):
         batch = Batch([b""] * len(part), lambda index: record, {}, 0)
         tally.add(batch, Judgement(part, its_scores, [], {}), 0)
-    report = tally.report(Identity("t", "g", "s", False, "a"), 0, {}, None, sighted=True)
+    report = tally.report(Identity("t", "g", "s", False, "a"), 0, {}, None, {}, sighted=True)
     counts = report.sighting.inputs["V1"].counts
     assert abs(counts[-1] / sum(counts) - 0.505) < 0.02
     assert report.transactions == sum(report.latencies) == 60_000

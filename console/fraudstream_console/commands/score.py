@@ -87,7 +87,7 @@ def score(
         stop = stack.enter_context(stop_signal())
 
         from fraudstream.kafka.interface import OffsetsGone
-        from fraudstream_consumer.mismatch import WrongFeed
+        from fraudstream_consumer.feed_checks import WrongFeed, batch_run_problem
         from fraudstream_consumer.scorer import ScoreOptions
         from fraudstream_consumer.workers import Workers
 
@@ -117,12 +117,22 @@ def score(
             raise FraudstreamError(
                 f"{error}; to dead-letter them and go on: {same_command('--divert-mismatched')}"
             ) from error
+    status = scorer.status()
+    totals = status.totals
     if as_json:
-        totals, names = scorer.status().totals, ("transactions", "alerts", "dead_letters")
+        names = ("transactions", "alerts", "dead_letters")
         counts = {name: getattr(totals, name) for name in names}
         show_json(counts | {"seconds": round(time.monotonic() - started, 3)})
     else:
-        say(describe(scorer.status().counts_only()))
+        say(describe(status.counts_only()))
+    problem = batch_run_problem(
+        status.feed_problems,
+        totals.transactions,
+        totals.causes,
+        divert_mismatched=options["divert_mismatched"],
+    )
+    if problem and options["until_caught_up"]:
+        raise FraudstreamError(f"on topic {settings.topic}, {problem}")
 
 
 def make_scorer(
