@@ -1,19 +1,26 @@
-"""Opens the client that the settings name. Only that one is imported."""
+"""Opens the client that the settings name."""
 
+from contextlib import closing
+
+from fraudstream.kafka.cluster import Cluster
 from fraudstream.kafka.interface import STALL_SECONDS, Follower, Offsets, Pipe, Placement, Writer
-from fraudstream.kafka.sizes import DEFAULT_TOPIC_LIMIT
+from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
 from fraudstream.settings import KafkaSettings
 
 
 def open_writer(settings: KafkaSettings, topic: str) -> Writer:
+    """Its batches are small enough for the topic's `max.message.bytes`."""
+    with closing(Cluster(settings)) as cluster:
+        size_limit = cluster.size_limit(topic) or CAUTIOUS_TOPIC_LIMIT
+
     if settings.client == "librdkafka":
         from fraudstream.kafka.librdkafka import LibrdkafkaWriter
 
-        return LibrdkafkaWriter(settings, topic)
+        return LibrdkafkaWriter(settings, topic, size_limit)
 
     from fraudstream.kafka.kafka_python import KafkaPythonWriter
 
-    return KafkaPythonWriter(settings, topic)
+    return KafkaPythonWriter(settings, topic, size_limit)
 
 
 def open_follower(settings: KafkaSettings, topic: str, starts: Offsets) -> Follower:

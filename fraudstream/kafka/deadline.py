@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def within(seconds: float, call: Callable[[], T]) -> T:
-    """Return or raise what `call` does, or raise `TimeoutError` and leave it to its thread."""
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Run `call` in a thread that does not keep the process alive."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -19,10 +19,14 @@ def within(seconds: float, call: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not outcome.done():
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """Return or raise what `call` does, or raise `TimeoutError` and leave it to its thread."""
+    outcome = in_background(call)
+    if not wait([outcome], seconds).done:
         raise TimeoutError(f"no answer in {seconds:g} s")
     return outcome.result()
 

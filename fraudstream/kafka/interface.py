@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from fraudstream.errors import FraudstreamError
 
 SESSION_SECONDS = 10
-"""How long a silent group member keeps its partitions."""
+"""How long a silent group member keeps its partitions, unless the cluster demands longer."""
 
 TRANSACTION_SECONDS = 10
 """How long a dead scorer's open transaction may hold back `read_committed` readers."""
@@ -118,6 +118,7 @@ class Reader(Protocol):
     def poll(self, limit: int, timeout: float) -> Batch:
         """Wait up to `timeout` seconds for one committed message, and no longer for more.
 
+        Returns at most `limit` messages, and fewer if they are large (see `sizes.POLL_BYTES`).
         Raises `Interrupted` or `OffsetsGone`.
         """
 

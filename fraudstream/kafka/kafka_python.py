@@ -1,6 +1,5 @@
 """The interface on kafka-python. It also gives the plain reader that subscribers use."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +9,6 @@ from typing import Any
 
 from kafka import (
     ConsumerRebalanceListener,
-    KafkaConsumer,
     KafkaProducer,
     OffsetAndMetadata,
     TopicPartition,
@@ -32,10 +30,9 @@ from fraudstream.kafka.interface import (
     queue_room,
 )
 from fraudstream.kafka.kafka_python_connection import common_config, translated
+from fraudstream.kafka.kafka_python_consumer import Consumer
 from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
 from fraudstream.settings import KafkaSettings
-
-JOIN_POLL_SECONDS = 1
 
 
 def open_producer(settings: KafkaSettings, **config: Any) -> Any:
@@ -55,7 +52,7 @@ def close_producer(producer: Any) -> None:
 
 
 class KafkaPythonWriter:
-    def __init__(self, settings: KafkaSettings, topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str, size_limit: int) -> None:
         self._topic = topic
         self._action = f"write to topic {topic} at {settings.bootstrap}"
         self._seconds = settings.give_up_after
@@ -65,7 +62,7 @@ class KafkaPythonWriter:
             self._producer = open_producer(
                 settings,
                 linger_ms=2,
-                batch_size=256 << 10,
+                batch_size=batch_size(size_limit),
                 request_timeout_ms=int(min(30, self._seconds / 2) * 1000),
                 delivery_timeout_ms=int(self._seconds * 1000),
             )
@@ -122,9 +119,8 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._owned: tuple[list[Any], Any] | None = None
         self._placed: tuple[list[Any], Any] = ([], None)
         self._generation = 0
-        self._revoked_at = time.monotonic()
         with translated(f"read topic {topic} at {settings.bootstrap}"):
-            self._consumer = KafkaConsumer(
+            self._consumer = Consumer(
                 **common_config(settings),
                 group_id=group,
                 isolation_level="read_committed",
@@ -156,12 +152,6 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.seek(at, self._placement.start(at.partition, None))
 
     def poll(self, limit: int, timeout: float) -> Batch:
-        if self._owned is None:
-            # The client forgets a join that ends between two polls, and at times never joins
-            # again. Long polls make that rare, and a new client mends it.
-            timeout = max(timeout, JOIN_POLL_SECONDS)
-            if time.monotonic() - self._revoked_at > 1.5 * SESSION_SECONDS:
-                raise Interrupted(f"group {self._group} does not finish rebalancing")
         with translated(f"read topic {self._topic}"):
             try:
                 self._place()
@@ -202,7 +192,7 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
         close_soon(lambda: self._consumer.close(autocommit=False, timeout_ms=2000))
 
     def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
-        self._owned, self._revoked_at = None, time.monotonic()
+        self._owned = None
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         # Taken now, not at the commit, so that the broker fences work from an older generation.

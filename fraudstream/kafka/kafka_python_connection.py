@@ -24,7 +24,6 @@ CONNECT_SECONDS = 5
 # Answers that a new connection would get again.
 REFUSALS = (
     errors.InvalidRecordError,
-    errors.InvalidSessionTimeoutError,
     errors.InvalidTransactionTimeoutError,
     errors.MessageSizeTooLargeError,
     errors.SaslAuthenticationFailedError,

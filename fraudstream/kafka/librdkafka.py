@@ -44,12 +44,16 @@ def close_producer(producer: Producer) -> None:
 
 
 class LibrdkafkaWriter:
-    def __init__(self, settings: KafkaSettings, topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str, size_limit: int) -> None:
         self._topic = topic
         self._action = f"write to topic {topic} at {settings.bootstrap}"
         self._producer = Producer(
             producer_config(settings)
-            | {"linger.ms": 2, "delivery.timeout.ms": int(settings.give_up_after * 1000)}
+            | {
+                "linger.ms": 2,
+                "batch.size": batch_size(size_limit),
+                "delivery.timeout.ms": int(settings.give_up_after * 1000),
+            }
         )
         self._sent = 0
         self._failed = 0

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import cast
 
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from fraudstream.kafka.deadline import close_soon
 from fraudstream.kafka.interface import (
@@ -17,7 +17,16 @@ from fraudstream.kafka.interface import (
     Record,
 )
 from fraudstream.kafka.librdkafka_connection import common_config, failure, translated
+from fraudstream.kafka.session_timeout import longer_session_timeout
+from fraudstream.kafka.sizes import POLL_BYTES, POLL_STEP
 from fraudstream.settings import KafkaSettings
+
+FETCH_BYTES = 64 << 10
+"""The client decompresses the whole answer to a fetch at once, whatever the limit of its queue.
+
+zstd can shrink messages to less than a thousandth of their size, so only a small fetch keeps the
+memory low. A broker still sends a larger record batch whole, but then it sends only one.
+"""
 
 
 class LibrdkafkaReader:
@@ -36,27 +45,35 @@ class LibrdkafkaReader:
         self._generation = 0
         self._starts: dict[int, int] | None = None
         self._membership: object = None
+        self._settings = settings
+        self._group = group
+        self._stall_seconds = stall_seconds
+        self._connect(SESSION_SECONDS)
+        if group is None:
+            self.cover(placement.fresh)
+
+    def _connect(self, session_seconds: int) -> None:
+        self._session_seconds = session_seconds
         self._consumer = Consumer(
-            common_config(settings)
+            common_config(self._settings)
             | {
-                "group.id": group or "fraudstream-unused",  # The client insists on one.
+                "group.id": self._group or "fraudstream-unused",  # The client insists on one.
                 "isolation.level": "read_committed",
                 "enable.auto.commit": False,
                 "enable.auto.offset.store": False,
                 "auto.offset.reset": "error",
                 "partition.assignment.strategy": "range",
-                "session.timeout.ms": SESSION_SECONDS * 1000,
-                "max.poll.interval.ms": stall_seconds * 1000,
+                "session.timeout.ms": session_seconds * 1000,
+                "max.poll.interval.ms": max(self._stall_seconds, session_seconds) * 1000,
                 "heartbeat.interval.ms": 1000,
                 "queued.max.messages.kbytes": 16_384,
-                "fetch.max.bytes": 4 << 20,
+                "fetch.max.bytes": FETCH_BYTES,
+                "message.max.bytes": FETCH_BYTES,  # The client allows no more. It limits no read.
                 "fetch.queue.backoff.ms": 5,
             }
         )
-        if group is None:
-            self.cover(placement.fresh)
-        else:
-            self._consumer.subscribe([topic], on_assign=self._assign, on_revoke=self._revoke)
+        if self._group is not None:
+            self._consumer.subscribe([self._topic], on_assign=self._assign, on_revoke=self._revoke)
 
     def cover(self, partitions: Iterable[int]) -> None:
         starts = self._starts or {}
@@ -73,9 +90,15 @@ class LibrdkafkaReader:
             # consume() alone would hold a ready message for the whole timeout.
             first = self._consumer.poll(timeout)
             generation = self._generation
-            messages = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+            messages = [] if first is None else self._take(first, limit)
             for error in filter(None, map(Message.error, messages)):
-                raise failure(action, error)
+                if error.code() != KafkaError.INVALID_SESSION_TIMEOUT:
+                    raise failure(action, error)
+                longer = longer_session_timeout(self._session_seconds)
+                close_soon(self._consumer.close)
+                self._connect(longer)
+                self._starts = None
+                break
             if self._starts is None:
                 return Batch.unsettled(generation)
             if generation != self._generation:
@@ -93,6 +116,17 @@ class LibrdkafkaReader:
 
     def close(self) -> None:
         close_soon(self._consumer.close)
+
+    def _take(self, first: Message, limit: int) -> list[Message]:
+        """Add the messages that are ready, up to `limit` messages or about `POLL_BYTES`."""
+        messages, size = [first], len(first)
+        while len(messages) < limit and size < POLL_BYTES:
+            step = self._consumer.consume(min(POLL_STEP, limit - len(messages)), 0)
+            messages += step
+            size += sum(map(len, step))
+            if len(step) < POLL_STEP:
+                break
+        return messages
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # A dead owner's transaction must expire before its offsets can be read.

@@ -9,6 +9,12 @@ DEFAULT_TOPIC_LIMIT = 1_048_588
 CAUTIOUS_TOPIC_LIMIT = 64 << 10
 """What is taken to fit a topic whose limit the user may not see."""
 
+POLL_BYTES = 16 << 20
+"""A poll takes no more messages once their values, decompressed, are this large together."""
+
+POLL_STEP = 64
+"""How many messages a poll takes before it checks their size again."""
+
 
 def stored_size(key: bytes | None, value: bytes | None) -> int:
     """What a message without headers, alone in its batch, counts against `max.message.bytes`.

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -16,9 +16,16 @@ from fraudstream_producer.pacing import Seconds
 
 
 class Outbox:
-    """Outcomes leave in the order of their rows. Memory grows with the delay, not the file."""
+    """Outcomes leave in the order of their rows. Memory grows with the delay, not the file.
 
-    def __init__(self, writer: Writer, run: str, delay: float) -> None:
+    `await_rows(n)` must return only when the broker has the first `n` transactions, so that no
+    outcome is published for a transaction that may never arrive.
+    """
+
+    def __init__(
+        self, writer: Writer, run: str, delay: float, await_rows: Callable[[int], None]
+    ) -> None:
+        self._await_rows = await_rows
         self._writer = writer
         self._run = run
         self._delay = delay
@@ -43,6 +50,7 @@ class Outbox:
         while self._held and self._held[0][2][0] <= now and self.acknowledged < most:
             lap, rows, due = self._held[0]
             count = int(min(int(due.searchsorted(now, "right")), most - self.acknowledged))
+            self._await_rows(self.acknowledged + count)
             self._publish(rows[:count], due[:count])
             self.acknowledged += count
             self._held.popleft()

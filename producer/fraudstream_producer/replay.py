@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -61,6 +62,7 @@ class Replay:
         self._outbox: Outbox | None = None
         self._already_sent = already_sent
         self._rows_read = 0
+        self._rows_flushed = already_sent
         self._clock = -math.inf
         self._speed = speed
         self._rate = math.inf if speed == math.inf else rate
@@ -136,10 +138,13 @@ class Replay:
                     publish_schema(cluster, schema)
                 if self.label_delay is not None:
                     cluster.ensure_topics(settings.outcomes_topic, configs=OUTCOMES_CONFIG)
-                    labels = open_writer(settings, settings.outcomes_topic)
-                    stack.callback(labels.close)
-                    self._outbox = Outbox(labels, self._run, self.label_delay)
             writer = stack.enter_context(closing(open_writer(settings, settings.topic)))
+            if self.label_delay is not None:
+                labels = stack.enter_context(
+                    closing(open_writer(settings, settings.outcomes_topic))
+                )
+                await_rows = partial(self._await_rows, writer)
+                self._outbox = Outbox(labels, self._run, self.label_delay, await_rows)
             on_start()
             self._started = time.monotonic()
             try:
@@ -194,9 +199,15 @@ class Replay:
                 return False
             now = time.monotonic()
             ready = int(due.searchsorted(now, "right"))
-            if self._outbox:  # A scorer must find each outcome before any later transaction.
+            if self._outbox:
+                # A scorer must find each outcome before any later transaction. So a row waits if
+                # an outcome is due before it, and that outcome's own row is not yet sent.
+                # Without a delay there is no need: no model with history has a delay of 0.
+                if self.label_delay:
+                    first_outcome = int(clock.searchsorted(clock[sent] + self.label_delay))
+                    ready = min(ready, max(sent + 1, first_outcome))
                 reached = clock[ready - 1] if ready > sent else pace.time_at(now - self._started)
-                self._outbox.release(reached, before + skipped + ready)
+                self._outbox.release(reached, before + skipped + sent)
             if ready > sent:
                 writer.send(keys[sent:ready], values[sent:ready])
                 sent = ready
@@ -209,6 +220,13 @@ class Replay:
         elif not selection.loop:
             self.fraction = stretch.table.fraction_read()
         return True
+
+    def _await_rows(self, writer: Writer, count: int) -> None:
+        """Only a flush proves that the broker has the rows of every partition."""
+        if count > self._rows_flushed:
+            writer.flush()
+            self._count(writer)
+            self._rows_flushed = self._already_sent + self.unbroken
 
     def _hold_outcomes(self, stretch: Stretch, due: Seconds) -> Seconds:
         """Returns the feed's clock at each row. A file without times goes by the wall clock."""
