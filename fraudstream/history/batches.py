@@ -19,6 +19,8 @@ Texts = Sequence[str | None]
 PARTS = 1000
 """Amounts are summed as whole thousandths, so that no sum depends on its order."""
 LARGEST_AMOUNT = 1e12
+LIVE_RUN = 0
+"""The hash of the live feed's run: its messages name none."""
 LONGEST_ID = 256
 """Characters that tell two ids apart."""
 

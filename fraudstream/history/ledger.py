@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.history.batches import (
+    LIVE_RUN,
     Integers,
     Keys,
     Outcomes,
@@ -24,7 +25,10 @@ from fraudstream.history.timelines import Timelines
 from fraudstream.history.verdicts import Verdicts
 
 RUNS = 8
-"""On each partition. One more displaces the run that has been silent for longest."""
+"""On each partition. One more evicts the replay that has been silent for longest.
+
+The live feed counts as one of them, but it is never evicted.
+"""
 ROWS_AT_ONCE = 8192
 
 
@@ -185,7 +189,8 @@ class Ledger:
         journals = self._journals[partition]
         if run not in journals:
             if len(journals) >= RUNS:
-                silent = min(journals, key=lambda each: journals[each].last_used)
+                replays = (each for each in journals if each != LIVE_RUN)
+                silent = min(replays, key=lambda each: journals[each].last_used)
                 self._note(partition, journals.pop(silent).tombstones())
             journals[run] = Journal(self.spec, run, next(self._new_scopes))
         return journals[run]

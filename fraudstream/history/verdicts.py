@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from fraudstream.fingerprints import mix
 from fraudstream.history.batches import (
+    LIVE_RUN,
     PARTS,
     Floats,
     Integers,
@@ -34,7 +35,7 @@ from fraudstream.history.spec import DAY, HistorySpec
 from fraudstream.history.timelines import Timelines, floor_of
 
 WAITING_RUNS = 64
-"""Of the runs that no partition holds, `forget` spares this many: those heard from last."""
+"""Of the replays that no partition holds, `forget` spares this many: those heard from last."""
 
 LATEST = np.dtype([("known_at", "f8"), ("scope", "i8"), ("label", "?"), ("heard", "?")])
 
@@ -122,7 +123,7 @@ class Verdicts:
 
     def forget(self, floors: Mapping[int, float]) -> None:
         """Let go of what was known at or before its run's floor. `floors` has each held run."""
-        waiting = [run for run in self._scopes if run not in floors]
+        waiting = [run for run in self._scopes if run not in floors and run != LIVE_RUN]
         for run in islice(waiting, max(len(waiting) - WAITING_RUNS, 0)):
             del self._scopes[run]
             self.has_forgotten = True
