@@ -21,6 +21,23 @@ LEAST_SHARE = 0.001
 """Keeps an empty bin from making the index infinite."""
 
 
+DOMINANT_SHARE = 0.5
+"""A value that more than this share of the rows have needs a bin of its own."""
+
+
+def _bins(reference: Distribution, values: NDArray[Any]) -> NDArray[np.intp]:
+    """The bin of each value.
+
+    Version 0.1.0 gave a dominant value no bin of its own. Its first edge is the 1% quantile, so a
+    first bin with most of the rows holds almost nothing but that edge. Lower values are then
+    counted in the last bin, with the other values that were rare in training.
+    """
+    bins = np.searchsorted(reference.edges, values)
+    if reference.edges and reference.shares[0] > DOMINANT_SHARE:
+        bins[values < reference.edges[0]] = len(reference.edges)
+    return bins
+
+
 class Histogram(msgspec.Struct, frozen=True):
     """What was seen in each of the reference's bins, and the share that the reference has there."""
 
@@ -73,8 +90,7 @@ class Sighting(msgspec.Struct, frozen=True):
         """`weights` say how many transactions each row of a sample stands for."""
 
         def histogram(reference: Distribution, values: NDArray[Any]) -> Histogram:
-            bins = np.searchsorted(reference.edges, values)
-            counts = np.bincount(bins, weights, len(reference.shares))
+            counts = np.bincount(_bins(reference, values), weights, len(reference.shares))
             return Histogram(counts.tolist(), list(reference.shares))
 
         return cls(
