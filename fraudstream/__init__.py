@@ -1,6 +1,7 @@
 """Streaming card-fraud detection on Apache Kafka."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from fraudstream.errors import FraudstreamError
@@ -8,6 +9,10 @@ from fraudstream.errors import FraudstreamError
 if TYPE_CHECKING:
     from fraudstream.alert import Alert
     from fraudstream.subscription import subscribe
+
+# onnxruntime reports to its maker unless this is set when it is first imported. Every module of
+# ours is imported after this one.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = ["Alert", "FraudstreamError", "subscribe"]
 

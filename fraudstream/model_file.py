@@ -50,6 +50,9 @@ def read_model(path: Path) -> bytes:
 def open_session(content: bytes) -> onnxruntime.InferenceSession:
     """A session on one thread that sleeps when idle, has capped memory and reads no other file."""
     _register_capped_memory()
+    # The package turns telemetry off when it is imported. This is for a program that imported
+    # onnxruntime earlier.
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
