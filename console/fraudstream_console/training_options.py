@@ -177,6 +177,8 @@ def read_split(
     for why in dict.fromkeys(training.unused.values()):
         names = ", ".join(name for name in training.unused if training.unused[name] == why)
         say(f"Left out {names}: {why}.")
+    for note in split.notes:
+        say(note)
     if labelled.times is None and method is None:
         say(
             f"{labelled.name} has no time column, so the split is stratified at random, "

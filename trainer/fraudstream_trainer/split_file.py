@@ -24,6 +24,7 @@ class _Header(msgspec.Struct):
     unused: dict[str, str]
     schema: Schema | None
     spec: str | None
+    notes: tuple[str, ...] = ()
 
 
 def save_split(split: Split, path: Path) -> None:
@@ -37,10 +38,12 @@ def save_split(split: Split, path: Path) -> None:
         first.unused,
         first.schema,
         first.spec.model_dump_json() if first.spec else None,
+        split.notes,
     )
     arrays: dict[str, Any] = {
         f"{name}.{field}": array
-        for name, block in split.blocks.items()
+        for name, block in (split.blocks | {"gap": split.gap}).items()
+        if block is not None
         for field in ARRAYS
         if (array := getattr(block, field)) is not None
     }
@@ -64,5 +67,5 @@ def load_split(path: Path) -> Split:
                 **arrays,
             )
 
-        test = block("test") if "test.labels" in stored else None
-        return Split(header.method, block("training"), block("validation"), test)
+        test, gap = (block(n) if f"{n}.labels" in stored else None for n in ("test", "gap"))
+        return Split(header.method, block("training"), block("validation"), test, gap, header.notes)

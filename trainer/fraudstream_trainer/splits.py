@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fraudstream.errors import FraudstreamError, WrongCall
 from fraudstream.fingerprints import fingerprints
+from fraudstream.history.spec import spelt
 from fraudstream_trainer.labelled import Labelled
 
 VALIDATION_FRACTION = 0.25
@@ -25,6 +26,11 @@ class Split:
     training: Labelled
     validation: Labelled
     test: Labelled | None
+    gap: Labelled | None = None
+    """The rows between training and validation. Their labels were not yet known when validation
+    begins, but they were when the test begins, so only a refit may learn from them."""
+    notes: tuple[str, ...] = ()
+    """What the label delay did to the split, for the user and the model card."""
 
     @property
     def blocks(self) -> dict[str, Labelled]:
@@ -37,8 +43,10 @@ def split_labelled(
 ) -> Split:
     """Split by `time` or `stratified`; unless told, by time if there is one. Copies stay together.
 
-    The schema is learnt from the training block. Raises `FraudstreamError` if a block has too few
-    rows of either class, or a column gives the label away.
+    A time split leaves a gap for the label delay before the test block and, if the rows allow it,
+    before the validation block. The schema is learnt from the training block. Raises
+    `FraudstreamError` if a block has too few rows of either class, or a column gives the label
+    away.
     """
     if not 0 <= test_fraction < 1:
         raise WrongCall(f"--test-fraction is {test_fraction}: give 0 or more, and less than 1")
@@ -49,14 +57,20 @@ def split_labelled(
             f"{labelled.name} has no time column to split by: "
             "name it with --time, or use --split stratified"
         )
+    gap: Positions | None = None
+    notes: tuple[str, ...] = ()
     if method == "stratified" or labelled.times is None:
         method, blocks = "stratified", _stratified(labelled, cuts, seed)
+    elif labelled.spec is not None:
+        method = "time"
+        blocks, gap, notes = _with_gaps(labelled, _by_time(labelled.times, cuts))
     else:
         method, blocks = "time", _by_time(labelled.times, cuts)
 
     def parted(whole: Labelled) -> Split:
         training, validation, test = map(whole.take, blocks)
-        return Split(method, training, validation, test if test_fraction else None)
+        between = None if gap is None else whole.take(gap)
+        return Split(method, training, validation, test if test_fraction else None, between, notes)
 
     _require_both_classes(parted(replace(labelled, inputs=labelled.inputs[:, :0])), labelled)
     labelled = labelled.as_learnt_from(blocks[0])
@@ -73,6 +87,43 @@ def _by_time(times: NDArray[np.float64], cuts: NDArray[np.float64]) -> list[Posi
     order = np.argsort(times, kind="stable")
     ordered = np.append(times[order], np.inf)
     return np.split(order, np.searchsorted(ordered, ordered[_rows_before(cuts, len(times))]))
+
+
+def _with_gaps(
+    labelled: Labelled, blocks: list[Positions]
+) -> tuple[list[Positions], Positions | None, tuple[str, ...]]:
+    """Leave out the rows whose labels were not yet known when the next block begins.
+
+    The gap before the test block is always left. The one before the validation block is given up
+    if it would cost most of the training rows, or leave too few of a class.
+    """
+    assert labelled.times is not None and labelled.spec is not None
+    times, delay = labelled.times, labelled.spec.label_delay
+
+    def known_before(block: Positions, rows: Positions) -> Positions:
+        return rows[times[rows] + delay <= times[block].min(initial=np.inf)]
+
+    earlier, test = np.concatenate(blocks[:2]), blocks[2]
+    known = known_before(test, earlier)
+    cut = np.array([1 - VALIDATION_FRACTION])
+    training, validation = (known[part] for part in _by_time(times[known], cut))
+    notes = []
+    if len(known) < len(earlier):
+        notes.append(
+            f"Left out the {len(earlier) - len(known):,} rows of the last {spelt(delay)} before "
+            "the test block, because their labels were not yet known when it begins."
+        )
+    kept = known_before(validation, training)
+    frauds = int(labelled.labels[kept].sum())
+    has_both_classes = min(frauds, len(kept) - frauds) >= LEAST_OF_EACH_CLASS["training"]
+    if has_both_classes and 2 * len(kept) >= len(training):
+        gap = training[len(kept) :]
+        return [kept, validation, test], gap if len(gap) else None, tuple(notes)
+    notes.append(
+        f"There are too few rows to leave a gap of {spelt(delay)} for the label delay before the "
+        "validation block, so the validation figures may be too good."
+    )
+    return [training, validation, test], None, tuple(notes)
 
 
 def _stratified(labelled: Labelled, cuts: NDArray[np.float64], seed: int) -> list[Positions]:
@@ -102,6 +153,10 @@ def _require_both_classes(split: Split, labelled: Labelled) -> None:
         for name, (frauds, genuine) in counts.items()
     )
     ways_out = ["use more labelled rows"]
+    if labelled.spec and (left_out := len(labelled) - sum(map(len, split.blocks.values()))):
+        delay = spelt(labelled.spec.label_delay)
+        found += f" ({left_out:,} rows fall in the gap for the label delay of {delay})"
+        ways_out.append("give a shorter --label-delay if labels are known sooner")
     if min(labelled.frauds, len(labelled) - labelled.frauds) == 0:
         ways_out.append("check --label")
     else:

@@ -46,7 +46,7 @@ def train_model(
             test=test,
         )
     training, validation = split.training, split.validation
-    fitted = models.fit(name, models.Lesson(training, validation, seed, progress))
+    fitted = models.fit(name, models.Lesson(training, validation, seed, progress, split.gap))
 
     progress(None, "calibrating and exporting")
     logits = fitted.native_logits(validation.inputs)
@@ -77,7 +77,10 @@ def train_model(
     if split.test is not None:
         metrics["test"] = figures(split.test, onnx_scores(shipped, split.test))
 
-    times = [block.times for block in (training, validation) if block.times is not None]
+    # Even without a refit the gap is no fair test: the threshold comes from the rows after it.
+    seen = [block for block in (training, split.gap, validation) if block is not None]
+    learnt = seen if fitted.refit is not None else [training, validation]
+    times = [block.times for block in seen if block.times is not None]
     card = Card(
         name=name,
         version=BLANK_VERSION,
@@ -90,16 +93,16 @@ def train_model(
         review_cost=threshold.review_cost,
         training=Training(
             seed=seed,
-            notes=shipped.notes,
+            notes=(*shipped.notes, *split.notes),
             split=split.method,
-            rows=len(training) + len(validation),
-            frauds=training.frauds + validation.frauds,
+            rows=sum(map(len, learnt)),
+            frauds=sum(block.frauds for block in learnt),
             last_time=max((float(each.max()) for each in times), default=None),
         ),
         metrics=metrics,
         reference=describe(training, validation_scores),
     )
-    own = np.concatenate([training.own_inputs, validation.own_inputs])
+    own = np.concatenate([block.own_inputs for block in seen])
     learnt_rows = RowSet.of(own, np.concatenate(times) if training.spec else None)
     content = export.model_file(export.calibrated(shipped.graph, calibration), card, learnt_rows)
     return Trained(content, fitted, validation_scores)

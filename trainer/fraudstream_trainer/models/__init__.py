@@ -42,6 +42,8 @@ class Lesson:
     validation: "Labelled"
     seed: int
     progress: Progress
+    gap: "Labelled | None" = None
+    """The rows between training and validation, which only a refit may learn from."""
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,8 @@ QUARTILE_RANGE = 1.35
 
 def fit(lesson: Lesson) -> Fitted:
     def refit() -> Fitted:
-        fitted = _fit(lesson, (lesson.training, lesson.validation), done=0.5)
+        gap = () if lesson.gap is None else (lesson.gap,)
+        fitted = _fit(lesson, (lesson.training, *gap, lesson.validation), done=0.5)
         note = (
             "Refitted on the training and validation rows together. The calibration, the threshold "
             "and the validation figures come from a fit on the training rows alone."
