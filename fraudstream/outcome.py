@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from fraudstream.card_numbers import mask_cards
+
 OUTCOMES_CONFIG = {"retention.ms": str(120 * 86_400_000)}
 """For a topic that we create. Scorers read history from it, so it must outlast their windows."""
 
@@ -35,7 +37,7 @@ def read_outcome(value: bytes | None) -> Outcome | str:
     try:
         return _decode(value or b"")
     except (ValueError, RecursionError) as error:
-        return str(error)
+        return mask_cards(str(error))
 
 
 def seconds(moment: float | datetime) -> float:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from fraudstream.card_numbers import mask_id
 from fraudstream_console.terminal import printable
 
 if TYPE_CHECKING:
@@ -20,8 +21,8 @@ def alert_line(alert: "Alert") -> str:
     return printable(
         LINE.format(
             f"{alert.scored_at.astimezone():%H:%M:%S}",
-            alert.transaction_id,
-            alert.run or "",
+            mask_id(alert.transaction_id),
+            mask_id(alert.run or ""),
             f"{alert.score:.3f}",
             "" if alert.amount is None else f"{alert.amount:,.2f}",
             " ".join(map(_reason, alert.reasons)),

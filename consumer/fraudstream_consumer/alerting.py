@@ -7,6 +7,7 @@ import msgspec
 
 from fraudstream.alert import Alert, ModelIdentity, Origin, Reason, Value, alert_id
 from fraudstream.card import Card
+from fraudstream.card_numbers import id_to_hash, id_to_show, mask_id
 from fraudstream.features.inputs import TEXT_LIMIT, shown_number, shown_text
 from fraudstream.features.times import EPOCH
 from fraudstream.kafka.interface import Record
@@ -34,18 +35,20 @@ def build_alert(
     time = fields.get(roles.time or "")
     seconds, amount = as_number(time), as_number(fields.get(roles.amount or ""))
     entities = {name: _masked(fields.get(name)) for name in roles.entities}
-    transaction_id = _short(fields.get("id"))
+    own_id, run = _short(fields.get("id")), _short(fields.get("run"))
     content: dict[str, Any] = {
-        "run": _short(fields.get("run")),
+        "run": run and mask_id(run),
         "time": _masked(time) if seconds is None else seconds,
         "entities": {name: text for name, text in entities.items() if text is not None},
         "amount": None if amount is None else shown_number(amount),
     }
     # History features are left out of the id, because sending a transaction again changes them.
     columns = {name: transaction[name] for name in card.features.names}
+    identity = alert_id(record, own_id and id_to_hash(own_id), content | {"columns": columns})
+    place = f"{record.topic}:{record.partition}:{record.offset}"
     return Alert(
-        alert_id=alert_id(record, transaction_id, content | {"columns": columns}),
-        transaction_id=transaction_id or f"{record.topic}:{record.partition}:{record.offset}",
+        alert_id=identity,
+        transaction_id=id_to_show(own_id, identity) if own_id else place,
         **content,
         score=score,
         threshold=threshold,

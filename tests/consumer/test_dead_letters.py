@@ -138,7 +138,7 @@ def test_retry_by_cause_leaves_the_others_waiting(topics, cli):
     done = cli("dead-letters", "retry", "--cause=missing-field", *flags)
     assert json.loads(done.stdout)["resent"] == 1
     listed = map(json.loads, cli("dead-letters", "list", *flags).stdout.splitlines())
-    assert [(each["value"], each["retried"]) for each in listed] == [
+    assert [(each["cause"], each["retried"]) for each in listed] == [
         ("not-json", False),
         ("missing-field", True),
         ("not-json", False),
@@ -196,14 +196,13 @@ def listed(key, value):
 def test_no_listing_shows_a_card_number(content):
     letter = listed(content, content)
     assert "4111" not in letter_line(letter) + json.dumps(letter_fields(letter))
-    assert all(
-        letter_fields(letter)[part] is None or "****1234" in letter_fields(letter)[part]
-        for part in ("key", "value")
+    assert not any(
+        digit in (letter_fields(letter)["value"] or "").replace("****1234", "") for digit in "1234"
     )
 
 
-def test_text_is_listed_as_it_is():
-    text = '{"V1": -2.3122265423263, "shop": "café"}'
+def test_values_that_are_known_to_be_safe_are_listed_as_they_are():
+    text = '{"id": "café-7", "Time": 1704067200000, "V1": -2.3122265423263, "shop": null}'
     assert letter_fields(listed(None, text.encode()))["value"] == text
 
 

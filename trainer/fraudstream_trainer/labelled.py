@@ -189,8 +189,8 @@ def _find_kept(keep: Sequence[str], offered: Sequence[str], table: Table) -> lis
 def _refuse_cards_as_ids(table: Table, rows: Rows) -> None:
     if are_card_numbers(rows.ids.to_pylist()):
         raise WrongCall(
-            f"{table.name}: column {table.roles.id} holds card numbers, and an alert shows its id "
-            f"in full: give --entity {table.roles.id} --id none"
+            f"{table.name}: column {table.roles.id} holds card numbers, which name a card and not "
+            f"a transaction: give --entity {table.roles.id} --id none"
         )
 
 

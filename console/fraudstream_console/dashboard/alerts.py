@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from fraudstream.alert import Value
-from fraudstream.card_numbers import LEAST_AS_A_NUMBER, mask_cards
+from fraudstream.card_numbers import LEAST_AS_A_NUMBER, mask_cards, mask_id
 from fraudstream.features.inputs import TEXT_LIMIT
 from fraudstream.kafka.interface import Record
 
@@ -84,8 +84,8 @@ def headline(entry: Listed) -> dict[str, Any]:
     alert = decode_alert(entry.message)
     return {
         "key": entry.key,
-        "id": alert.transaction_id[:TEXT_LIMIT],
-        "run": alert.run and alert.run[:TEXT_LIMIT],
+        "id": mask_id(alert.transaction_id[:TEXT_LIMIT]),
+        "run": alert.run and mask_id(alert.run[:TEXT_LIMIT]),
         "scored_at": alert.scored_at,
         "score": alert.score,
         "amount": alert.amount,

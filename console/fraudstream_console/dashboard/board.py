@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from fraudstream.card_numbers import id_holds_card
 from fraudstream.drift import FEWEST_ROWS, MOVED
 from fraudstream.kafka.interface import Batch
 from fraudstream.outcome import read_outcome
@@ -66,15 +67,21 @@ class Board:
         return junk
 
     def take_outcomes(self, batch: Batch) -> int:
-        rows = [
-            (transaction_name(found.run, found.id), record.timestamp_ms, found.label, found.amount)
+        outcomes = [
+            (record.timestamp_ms, found)
             for record in batch.records()
             if not isinstance(found := read_outcome(record.value), str)
+        ]
+        # An alert hides an id that holds a card number, so its fraud would count as missed.
+        rows = [
+            (transaction_name(each.run, each.id), at, each.label, each.amount)
+            for at, each in outcomes
+            if not id_holds_card(str(each.id))
         ]
         entries = Entries.of(rows)
         with self._lock:
             self._outcomes.add(entries)
-        return len(batch.values) - len(rows)
+        return len(batch.values) - len(outcomes)
 
     def take_alerts(self, role: str, batch: Batch) -> int:
         junk, rows, newest = 0, [], []

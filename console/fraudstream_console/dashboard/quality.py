@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from fraudstream.card_numbers import mask_id
 from fraudstream.features.inputs import TEXT_LIMIT
 from fraudstream.quality import tally
 from fraudstream_console.dashboard.ledger import Entries
@@ -11,7 +12,7 @@ from fraudstream_console.dashboard.ledger import Entries
 
 def transaction_name(run: str | None, id: str | int) -> tuple[str | None, str]:
     """As an alert spells it."""
-    return run and run[:TEXT_LIMIT], str(id)[:TEXT_LIMIT]
+    return run and mask_id(run[:TEXT_LIMIT]), str(id)[:TEXT_LIMIT]
 
 
 def quality(outcomes: Entries, alerts: Entries) -> dict[str, float | None]:

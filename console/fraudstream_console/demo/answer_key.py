@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fraudstream.card_numbers import id_holds_card
 from fraudstream.model import Model
 from fraudstream.model_inputs import open_for
 from fraudstream.quality import Tally, tally
@@ -43,10 +44,14 @@ class AnswerKey:
         )
 
     def mark(self, alerted_ids: set[str], sent: int) -> Tally | None:
-        """Over those of the first `sent` rows that the model did not learn from."""
+        """Over those of the first `sent` rows that the model did not learn from.
+
+        A row whose id holds a card number is left out too, because its alert hides that id.
+        """
         if self.labels is None:
             return None
-        new = np.flatnonzero(~self.learnt[:sent])
-        alerted = np.array([each in alerted_ids for each in self.ids[:sent].to_pylist()], np.bool_)
+        ids = self.ids[:sent].to_pylist()
+        new = np.flatnonzero(~self.learnt[:sent] & ~np.fromiter(map(id_holds_card, ids), np.bool_))
+        alerted = np.array([each in alerted_ids for each in ids], np.bool_)
         amounts = None if self.amounts is None else self.amounts[new]
         return tally(self.labels[new], alerted[new], amounts)
