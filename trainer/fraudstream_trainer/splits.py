@@ -101,7 +101,8 @@ def _with_gaps(
     times, delay = labelled.times, labelled.spec.label_delay
 
     def known_before(block: Positions, rows: Positions) -> Positions:
-        return rows[times[rows] + delay <= times[block].min(initial=np.inf)]
+        begins = float(times[block].min(initial=np.inf))
+        return rows[times[rows] + delay <= begins]
 
     earlier, test = np.concatenate(blocks[:2]), blocks[2]
     known = known_before(test, earlier)
