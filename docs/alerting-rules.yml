@@ -41,7 +41,7 @@ groups:
         expr: fraudstream_model_refused == 1
         for: 1m
         labels: {severity: ticket}
-        annotations: {summary: "The model file was refused. Mend it before a scorer restarts."}
+        annotations: {summary: "The model file was refused. Fix it before the score command is started again."}
       - alert: Drift
         expr: fraudstream_drift > 0.5 or fraudstream_score_drift > 0.25
         for: 1h

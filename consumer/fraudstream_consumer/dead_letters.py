@@ -24,6 +24,8 @@ class Envelope(msgspec.Struct, rename="kebab", frozen=True):
     source_partition: Count
     source_offset: Count
     truncated_from: Count | None = None
+    group: str | None = None
+    """The group that refused the message. Letters of version 0.1.0 do not name it."""
 
     @property
     def source(self) -> str:
@@ -33,10 +35,12 @@ class Envelope(msgspec.Struct, rename="kebab", frozen=True):
         )
 
 
-def dead_letter(topic: str, record: Record, fault: Fault, limit: int) -> Outgoing:
+def dead_letter(
+    topic: str, record: Record, fault: Fault, limit: int, group: str | None = None
+) -> Outgoing:
     """Cut short, and marked so, where it would not fit a topic that takes `limit` bytes."""
     key, value = record.key, record.value or b""
-    envelope = Envelope(1, *fault, record.topic, record.partition, record.offset)
+    envelope = Envelope(1, *fault, record.topic, record.partition, record.offset, group=group)
     taken = FRAMING + sum(len(name) + len(text) for name, text in _headers(envelope))
     room = max(0, min(limit, CLIENT_LIMIT) - taken)
     if len(key or b"") + len(value) > room:

@@ -36,6 +36,8 @@ class Judgement:
     faults: dict[int, Fault]
     strangers: list[int] = field(default_factory=list, kw_only=True)
     """Messages that were scored, but name none of the optional columns that are usually there."""
+    alerted: list[int] = field(default_factory=list, kw_only=True)
+    """For each alert, the index of its message in the batch."""
 
     @property
     def scored(self) -> int:
@@ -101,6 +103,7 @@ class Judge:
             alerts,
             dict(sorted(faults.items())),
             strangers=decoded.strangers,
+            alerted=indexes[rows].tolist(),
         )
 
     def _history(self, batch: Batch, decoded: Decoded) -> NDArray[np.float32]:

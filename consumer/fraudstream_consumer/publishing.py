@@ -11,7 +11,8 @@ from fraudstream_consumer.judging import Judgement
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self._group = group
         settings = self._settings = cluster.settings
         self._letter_limit = cluster.size_limit(settings.dead_letter_topic) or CAUTIOUS_TOPIC_LIMIT
         self._report_limit = cluster.size_limit(settings.statistics_topic) or DEFAULT_TOPIC_LIMIT
@@ -29,7 +30,13 @@ class Publisher:
             for alert in judgement.alerts
         ]
         return alerts + [
-            dead_letter(settings.dead_letter_topic, batch.record(index), fault, self._letter_limit)
+            dead_letter(
+                settings.dead_letter_topic,
+                batch.record(index),
+                fault,
+                self._letter_limit,
+                self._group,
+            )
             for index, fault in judgement.faults.items()
         ]
 

@@ -1,4 +1,4 @@
-"""Sends dead letters back to their source topic, each once at most."""
+"""Sends dead letters back to their source topic, each once at most, for its own group."""
 
 import logging
 import threading
@@ -13,8 +13,32 @@ from fraudstream.kafka.watch import Watch
 from fraudstream_consumer.dead_letters import Envelope, read_envelope
 from fraudstream_consumer.letter_box import POLL_SECONDS, LetterBox
 from fraudstream_consumer.originals import original
+from fraudstream_consumer.retry_headers import retry_header
 
 log = logging.getLogger(__name__)
+
+HEADER_FRAMING = 8
+"""Bytes, at most, that Kafka adds to the name and value of the retry header."""
+
+
+class Duplicates:
+    """Finds the letters of version 0.1.0 that stand for the same message.
+
+    They name no group, so one resend reaches all the groups that wrote them.
+    """
+
+    def __init__(self) -> None:
+        self._resent_by: dict[int, tuple[int, int]] = {}
+        """For each message, the partition and offset of the one letter that resends it."""
+
+    def claim(self, record: Record, envelope: Envelope) -> bool:
+        """Whether this letter is the one to resend its message: the first that asks is."""
+        if envelope.group is not None:
+            return True
+        # The value counts too, as a topic that was created again uses the same offsets.
+        message = hash((envelope.source, record.value))
+        place = record.partition, record.offset
+        return self._resent_by.setdefault(message, place) == place
 
 
 class Retry:
@@ -24,18 +48,23 @@ class Retry:
         self._box = box
         self._stop = stop
         self._limits: dict[str, int | None] = {}
+        self._partitions: dict[str, int] = {}
+        self._duplicates = Duplicates()
         self.resent = 0
         self.given_up = 0
 
     def run(self, causes: Collection[str]) -> None:
         """Retry the waiting letters that have one of `causes`, or all if there is none."""
         cluster, waiting = self._box.cluster, set()
-        for letter in self._box.letters(causes):
+        for letter in self._box.letters(()):
             if self._stop.is_set():
                 return
-            if not letter.retried:
+            if letter.retried:
+                self._duplicates.claim(letter.record, letter.envelope)
+            elif not causes or letter.envelope.cause in causes:
                 waiting.add((letter.envelope.cause, letter.envelope.source_topic))
         self._limits = {topic: cluster.size_limit(topic) for _, topic in waiting}
+        self._partitions = {topic: cluster.partition_count(topic) for topic in self._limits}
         with closing(Watch(cluster, self._box.topic, None)) as watch:
             for cause in sorted({cause for cause, _ in waiting}):
                 self._retry(cause, watch)
@@ -72,7 +101,7 @@ class Retry:
             offsets[record.partition] = record.offset + 1
             envelope = read_envelope(record)
             was_cut = False
-            if envelope is not None and envelope.cause == cause:
+            if envelope and envelope.cause == cause and self._duplicates.claim(record, envelope):
                 messages.append(self._message(record, envelope))
                 was_cut = envelope.truncated_from is not None
             if was_cut or record is records[-1]:  # Originals are large: hold one at a time.
@@ -85,11 +114,17 @@ class Retry:
     def _message(self, letter: Record, envelope: Envelope) -> Outgoing | None:
         message = original(self._box.cluster, letter, envelope)
         limit = self._limits.get(envelope.source_topic) or DEFAULT_TOPIC_LIMIT
+        header = retry_header(envelope, self._box.topic)
         if message is None:
             problem = "its letter was cut short, and the original is gone"
-        elif stored_size(message.key, message.value) > limit:
+        elif (
+            stored_size(message.key, message.value) + sum(map(len, header)) + HEADER_FRAMING > limit
+        ):
             problem = f"it is over the topic's max.message.bytes of {limit:,}"
         else:
-            return message
+            # A card's history is kept with its partition, which the producer may have chosen.
+            exists = envelope.source_partition < self._partitions[message.topic]
+            partition = envelope.source_partition if exists else None
+            return message._replace(headers=[header], partition=partition)
         log.warning("cannot resend the message from %s: %s", envelope.source, problem)
         return None

@@ -23,7 +23,8 @@ from fraudstream_consumer.feed_checks import FeedMonitor
 from fraudstream_consumer.judging import Judge
 from fraudstream_consumer.memory import Memory
 from fraudstream_consumer.publishing import Publisher
-from fraudstream_consumer.replacements import Replacements
+from fraudstream_consumer.replacements import AcceptedModel, Replacements
+from fraudstream_consumer.retry_headers import RetryFilter
 from fraudstream_consumer.status import Progress, Status
 from fraudstream_consumer.succession import Succession, described
 from fraudstream_consumer.tally import Identity
@@ -80,6 +81,10 @@ class Scorer:
             feed_problems=self._monitor.problems,
         )
 
+    def accepted_model(self) -> AcceptedModel | None:
+        """`None` if it follows no model file. May be called from any thread."""
+        return self._replacements.accepted if self._replacements else None
+
     def drain(self) -> None:
         """Have a running scorer return once it has scored what the topic holds now."""
         assert self._running is not None
@@ -124,7 +129,7 @@ class Scorer:
             )
             while not stop.is_set():
                 try:
-                    publisher = Publisher(cluster)
+                    publisher = Publisher(cluster, group)
                     pipe = open_pipe(
                         settings,
                         group,
@@ -164,13 +169,19 @@ class Scorer:
         monitor = self._monitor = FeedMonitor(
             self._settings.topic, divert_mismatched=self._options.divert_mismatched
         )
+        retries = RetryFilter(self._options.group, self._settings.dead_letter_topic)
         done, size = False, BatchSize()
         while not done:
             batch = pipe.poll(min(size.limit, succession.judge.batch_limit), POLL_SECONDS)
             judge = succession.judge_for(batch)
+            if memory.ledger is not None:  # What enters the history cannot be taken out again.
+                batch = retries.apply(batch)
             batch = memory.prepare(batch, judge)
             with size.judging(len(batch.values)):
                 judgement = judge.judge(batch, datetime.now(UTC))
+                if retries.is_needed(batch, judgement):
+                    batch = retries.apply(batch)
+                    judgement = judge.judge(batch, datetime.now(UTC))
             monitor.observe(batch, judgement, time.monotonic())
             done = stop.is_set() or (self._draining and watch.caught_up(batch.positions))
             committer.commit(

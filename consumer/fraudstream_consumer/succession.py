@@ -7,7 +7,7 @@ from fraudstream.card import Card
 from fraudstream.kafka.interface import Batch
 from fraudstream.model import Model
 from fraudstream_consumer.judging import Judge
-from fraudstream_consumer.replacements import Replacements
+from fraudstream_consumer.replacements import Offer, Replacements
 
 log = logging.getLogger(__name__)
 
@@ -22,26 +22,29 @@ class Succession:
     ) -> None:
         self._replacements = replacements
         self._make_judge = make_judge
-        self._heir: Judge | None = None
+        self._heir: tuple[Offer, Judge] | None = None
         self._latest: Batch | None = None
         self.judge = make_judge(model)
 
     @property
     def refused(self) -> str | None:
-        return self._replacements.refused if self._replacements else None
+        return self._replacements.accepted.refused if self._replacements else None
 
     def judge_for(self, batch: Batch) -> Judge:
         if self._replacements is not None:
             if batch.values:
                 self._latest = batch
-            if model := self._replacements.take():
-                same = model.card.version == self.judge.card.version
-                self._heir = None if same else self._make_judge(model)
+            if offer := self._replacements.take():
+                if offer.model.card.version == self.judge.card.version:
+                    self._heir = None
+                    self._replacements.accept(offer)
+                else:
+                    self._heir = offer, self._make_judge(offer.model)
             if self._heir is not None:
-                self._consider(self._heir, self._replacements)
+                self._consider(*self._heir, self._replacements)
         return self.judge
 
-    def _consider(self, heir: Judge, replacements: Replacements) -> None:
+    def _consider(self, offer: Offer, heir: Judge, replacements: Replacements) -> None:
         old, new = self.judge.card, heir.card
         fits = new.history_needed == old.history_needed
         if fits and self._latest is None and not set(new.inputs) <= set(old.inputs):
@@ -49,8 +52,9 @@ class Succession:
         objection = self._objection(heir) if fits else OTHER_HISTORY
         self._heir = None
         if objection:
-            replacements.refuse(f"{new.name} {new.version} {objection}")
+            replacements.refuse(offer.stamp, f"{new.name} {new.version} {objection}")
         else:
+            replacements.accept(offer)
             self.judge = heir
             log.info("changed from %s %s to %s", old.name, old.version, described(new))
 

@@ -13,6 +13,7 @@ from multiprocessing.process import BaseProcess
 from typing import cast
 
 from fraudstream.errors import FraudstreamError
+from fraudstream_consumer.replacements import AcceptedModel
 from fraudstream_consumer.scorer import Scorer
 from fraudstream_consumer.status import Status
 
@@ -22,10 +23,14 @@ REPORT_SECONDS = 0.25
 CRASHES_A_MINUTE = 5
 """For each worker. More is a fault that starting again will not mend."""
 
+MakeScorer = Callable[[AcceptedModel | None], Scorer]
+"""Given no model, it loads the model file."""
+
 
 @dataclass
 class Worker:
     process: BaseProcess
+    model: AcceptedModel | None
     status: Status = field(default_factory=Status)
 
 
@@ -35,7 +40,7 @@ class Workers:
     `make_scorer` is called in each new process, so it must be picklable.
     """
 
-    def __init__(self, count: int, make_scorer: Callable[[], Scorer]) -> None:
+    def __init__(self, count: int, make_scorer: MakeScorer) -> None:
         self._count = count
         self._make_scorer = make_scorer
         self._running: dict[Connection, Worker] = {}
@@ -50,7 +55,7 @@ class Workers:
 
     def run(self, stop: threading.Event) -> None:
         for _ in range(self._count):
-            self._start()
+            self._start(None)
         stopping = False
         while self._running:
             for line in cast(list[Connection], wait(list(self._running), REPORT_SECONDS)):
@@ -63,14 +68,14 @@ class Workers:
         if self._failure:
             raise self._failure
 
-    def _start(self) -> None:
+    def _start(self, model: AcceptedModel | None) -> None:
         context = multiprocessing.get_context("spawn")  # Neither Kafka client survives a fork.
         line, far_end = context.Pipe()
-        process = context.Process(target=work, args=(self._make_scorer, far_end))
+        process = context.Process(target=work, args=(self._make_scorer, model, far_end))
         process.start()
         far_end.close()
         with self._lock:
-            self._running[line] = Worker(process)
+            self._running[line] = Worker(process, model)
 
     def _hear(self, line: Connection, stop: threading.Event) -> None:
         worker = self._running[line]
@@ -84,15 +89,17 @@ class Workers:
                 problems = {} if worker.process.exitcode else worker.status.feed_problems
                 self._ended += Status(worker.status.totals, healthy=True, feed_problems=problems)
             if worker.process.exitcode and not (stop.is_set() or self._failure):
-                self._replace(worker.process)
+                self._replace(worker)
             return
         if isinstance(news, FraudstreamError):
             self._failure = self._failure or news
+        elif isinstance(news, AcceptedModel):
+            worker.model = news
         else:
             worker.status = news
 
-    def _replace(self, process: BaseProcess) -> None:
-        now = time.monotonic()
+    def _replace(self, worker: Worker) -> None:
+        process, now = worker.process, time.monotonic()
         self._crashes = [at for at in self._crashes if at > now - 60] + [now]
         ending = f"worker {process.pid} ended with status {process.exitcode}"
         if len(self._crashes) > CRASHES_A_MINUTE * self._count:
@@ -101,24 +108,32 @@ class Workers:
             )
         else:
             log.warning("%s; starting another", ending)
-            self._start()
+            models = [each.model for each in (worker, *self._running.values()) if each.model]
+            # An idle worker may accept a file that the messages of a busy one showed to be wrong.
+            self._start(max(models, key=lambda model: model.refused is not None, default=None))
 
 
-def work(make_scorer: Callable[[], Scorer], line: Connection) -> None:
+def work(make_scorer: MakeScorer, model: AcceptedModel | None, line: Connection) -> None:
     """Score until the supervisor says to stop, or is gone."""
     for each in (signal.SIGINT, signal.SIGTERM):  # The supervisor gets these too, and decides.
         signal.signal(each, signal.SIG_IGN)
     stop = threading.Event()
 
     def report(scorer: Scorer) -> None:
+        reported = model
         with suppress(OSError):
-            while not stop.is_set() and not line.poll(REPORT_SECONDS):
-                line.send(scorer.status())
+            while not stop.is_set():
+                status = scorer.status()  # First, so that the model is never older than it.
+                if (accepted := scorer.accepted_model()) is not reported:
+                    line.send(reported := accepted)
+                line.send(status)
+                if line.poll(REPORT_SECONDS):
+                    break
         stop.set()
 
     with suppress(BrokenPipeError):
         try:
-            scorer = make_scorer()
+            scorer = make_scorer(model)
             reporter = threading.Thread(target=report, args=(scorer,))
             reporter.start()
             try:

@@ -147,6 +147,17 @@ def test_a_new_scorer_goes_on_with_the_same_scores(cli, topics, model, offline, 
     assert any(record.value is None for record in state)  # What left the windows is deleted.
 
 
+def test_retries_for_another_group_stay_out_of_the_history(cli, topics, model, offline):
+    replay(cli, topics, model, "--limit=3000")
+    for partition in range(3):
+        sent = [each for each in topics.read(topics.transactions) if each.partition == partition]
+        copies = [each.value for each in sent[-200:]]
+        topics.send(copies, partition=partition, headers=[("fraudstream-retry-group", b"other")])
+    replay(cli, topics, model, "--start-row=3001")
+    score(cli, topics, model)
+    assert_alerts_equal(topics, offline)
+
+
 def test_a_new_deployment_loads_history_and_takes_a_users_own_outcomes(cli, topics, model, offline):
     replay(cli, topics, model, "--limit=4000", "--run=", "--label=none")
     outcomes = [

@@ -62,8 +62,8 @@ def limit(topics, topic, size):
 
 def post(topics, *causes):
     """A letter for each cause, with the cause for its value."""
-    for cause in causes:
-        record = Record(topics.transactions, 0, 0, 0, b"k", cause.encode())
+    for offset, cause in enumerate(causes):
+        record = Record(topics.transactions, 0, offset, 0, b"k", cause.encode())
         letter = dead_letter(topics.dead_letters, record, Fault(cause, "why"), 10_000)
         topics.send([letter.value], letter.topic, headers=letter.headers)
 

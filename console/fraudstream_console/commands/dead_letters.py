@@ -63,7 +63,7 @@ def list_letters(
 @kafka_options
 @json_option
 def retry(settings: "KafkaSettings", causes: tuple[str, ...], group: str, as_json: bool) -> None:
-    """Send the refused messages back to their topic, each once at most."""
+    """Send the refused messages back to the group that refused them, each once at most."""
     with stop_signal() as stop:
         from fraudstream.kafka.cluster import Cluster
         from fraudstream_consumer.letter_box import LetterBox

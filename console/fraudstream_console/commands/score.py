@@ -23,6 +23,7 @@ from fraudstream_console.terminal import say, show_json
 
 if TYPE_CHECKING:
     from fraudstream.settings import KafkaSettings
+    from fraudstream_consumer.replacements import AcceptedModel
     from fraudstream_consumer.scorer import ScoreOptions, Scorer
     from fraudstream_consumer.status import Status
 
@@ -94,7 +95,7 @@ def score(
         make = partial(make_scorer, settings, model_file, threshold, ScoreOptions(**options))
         scorer: Scorer | Workers
         if workers == 1:
-            scorer = make()
+            scorer = make(None)
         else:
             show_log()
             warn_of_idle_workers(settings, workers)
@@ -140,6 +141,7 @@ def make_scorer(
     model_file: Path | None,
     threshold: float | None,
     options: "ScoreOptions",
+    accepted: "AcceptedModel | None",
 ) -> "Scorer":
     """Runs in the process that is to score."""
     from fraudstream.model import Model
@@ -147,8 +149,11 @@ def make_scorer(
     from fraudstream_consumer.scorer import Scorer
 
     show_log()
-    replacements = None if model_file is None else Replacements(model_file, threshold)
-    scorer = Scorer(settings, Model.load(model_file, threshold), options, replacements)
+    if model_file is None:
+        scorer = Scorer(settings, Model.load(None, threshold), options)
+    else:
+        replacements = Replacements(model_file, threshold, accepted)
+        scorer = Scorer(settings, replacements.load_accepted(), options, replacements)
     # A batch's messages hold no cycles, and looking for some would cost a tenth of the time.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -1,0 +1,46 @@
+"""Keeps a retried message for the group that refused it.
+
+A retried message goes back to its source topic, which every group reads. A header names the group
+that it is for, and the other groups skip it: they have already dealt with the original.
+"""
+
+from collections.abc import Iterable
+
+from fraudstream.kafka.interface import Batch
+from fraudstream_consumer.dead_letters import Envelope
+from fraudstream_consumer.judging import Judgement
+
+GROUP = "fraudstream-retry-group"
+DEAD_LETTER_TOPIC = "fraudstream-retry-dead-letter-topic"
+
+
+def retry_header(envelope: Envelope, dead_letter_topic: str) -> tuple[str, bytes]:
+    """A letter of version 0.1.0 names no group, so it is for all that use its topic."""
+    if envelope.group is None:
+        return DEAD_LETTER_TOPIC, dead_letter_topic.encode()
+    return GROUP, envelope.group.encode()
+
+
+class RetryFilter:
+    """Takes the messages that were retried for other groups out of a batch."""
+
+    def __init__(self, group: str, dead_letter_topic: str) -> None:
+        self._own = {GROUP: group.encode(), DEAD_LETTER_TOPIC: dead_letter_topic.encode()}
+
+    def apply(self, batch: Batch) -> Batch:
+        """Reads the headers of every message, which is slow."""
+        kept = [at for at, each in enumerate(batch.records()) if not self._for_others(each.headers)]
+        return batch if len(kept) == len(batch.values) else batch.only(kept)
+
+    def is_needed(self, batch: Batch, judgement: Judgement) -> bool:
+        """Whether a batch that was scored without `apply` has to be filtered and scored again.
+
+        It reads only the messages that would publish something, and the batch's first and last.
+        Any other that it misses raises no alert, and only adds to the counts in the statistics.
+        """
+        ends = (0, len(batch.values) - 1) if batch.values else ()
+        indexes = (*ends, *judgement.alerted, *judgement.faults)
+        return any(self._for_others(batch.record(index).headers) for index in indexes)
+
+    def _for_others(self, headers: Iterable[tuple[str, bytes | None]]) -> bool:
+        return any(self._own.get(name, value) != value for name, value in headers)
