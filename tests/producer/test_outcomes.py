@@ -83,3 +83,33 @@ def test_a_file_without_times_goes_by_the_wall_clock(topics, outcomes, cli, tmp_
     assert [(each.time, each.label) for each in outcomes()] == [(None, 0), (None, 1)]
     error = cli("replay", path, "--label=none", "--label-delay=1h", "--rate=9", status=2).stderr
     assert "no labels to publish" in error
+
+
+@pytest.mark.parametrize("delay", ["0s", "1s"])
+def test_no_outcome_is_published_for_a_row_that_the_broker_did_not_take(
+    topics, outcomes, client, cli, tmp_path, name, delay
+):
+    refusing = f"{name}-refusing"
+    with topics.admin() as admin:
+        admin.create_topics(
+            {refusing: {"configs": {"max.message.bytes": "100"}}}, wait_for_metadata=True
+        )
+    path = ulb_file(tmp_path, list(range(10)))
+    flags = topics.flags(client=client, topic=refusing)
+    error = cli("replay", path, "--speed=max", f"--label-delay={delay}", *flags, status=1).stderr
+    assert f"cannot write to topic {refusing}" in error
+    assert outcomes() == []
+
+
+def test_at_full_speed_each_outcome_comes_after_its_row_and_before_later_rows(
+    topics, outcomes, cli, tmp_path
+):
+    path = ulb_file(tmp_path, list(range(40)))
+    cli("replay", path, "--speed=max", "--label-delay=5s", *topics.flags())
+    rows, labels = (
+        [record.timestamp for record in topics.read(topic)]
+        for topic in (topics.transactions, topics.outcomes)
+    )
+    assert len(rows) == len(labels) == 40
+    assert all(row <= label for row, label in zip(rows, labels, strict=True))
+    assert all(label <= later for label, later in zip(labels, rows[5:], strict=False))
