@@ -5,15 +5,25 @@ import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from fraudstream.alert import Alert
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.interface import Batch, Interrupted, Offsets, OffsetsGone, Placement, Record
+from fraudstream.kafka.cluster import Cluster, Start
+from fraudstream.kafka.interface import (
+    Batch,
+    Interrupted,
+    Offsets,
+    OffsetsGone,
+    Placement,
+    Record,
+    TopicRecreated,
+)
 from fraudstream.kafka.kafka_python import KafkaPythonReader
+from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.kafka.watch import Watch
 from fraudstream.settings import KafkaSettings
 
@@ -74,12 +84,13 @@ class Subscription:
         with closing(Cluster(settings)) as cluster:
             cluster.ensure_topics(topic)
             self._earliest = cluster.offsets(topic, "earliest")
-            self._placement = cluster.placement(
-                topic,
-                group,
-                "earliest" if from_beginning or group else "latest",
-                skip_deleted=skip_deleted,
-            )
+            if group is None:
+                start: Start = "earliest" if from_beginning else "latest"
+                self._placement = cluster.placement(topic, None, start)
+            else:
+                self._placement = start_offsets(
+                    cluster, topic, group, "earliest", skip_deleted=skip_deleted
+                )
 
     def count_earlier(self) -> tuple[int, bool]:
         """How many alerts lie before this place, and whether there was time to count them all."""
@@ -105,14 +116,22 @@ class Subscription:
     ) -> Generator[Alert, None, None]:
         with ExitStack() as stack:
             cluster = stack.enter_context(closing(Cluster(self._settings)))
-            watch = stack.enter_context(closing(Watch(cluster, self._topic, self._group)))
+            topic_id = self._placement.identity.topic_id
+            watch = stack.enter_context(closing(Watch(cluster, self._topic, self._group, topic_id)))
+            recreated = False
             while not stopped():
                 try:
-                    for record in self._records(watch, until_caught_up, stopped):
-                        alert = read_alert(record)
-                        if alert is not None and alert.score >= min_score:
-                            yield alert
+                    if recreated:
+                        self._placement, self._committed = watch.move_to_new_topic(), {}
+                        recreated = False
+                    with watch.reading():
+                        for record in self._records(watch, until_caught_up, stopped):
+                            alert = read_alert(record)
+                            if alert is not None and alert.score >= min_score:
+                                yield alert
                     return
+                except TopicRecreated:
+                    recreated = True
                 except OffsetsGone as error:
                     way_out = "give --skip-deleted" if self._group else "subscribe again"
                     raise FraudstreamError(
@@ -131,12 +150,15 @@ class Subscription:
             while not stopped():
                 reader.cover(watch.ends)
                 batch = reader.poll(POLL_LIMIT, POLL_SECONDS)
+                if batch.values:
+                    watch.require_same_topic()
                 yield from self._hand_over(reader, batch, watch, stopped)
                 if batch.values:
                     watch.progressed()
                 else:
                     watch.found_nothing(batch.positions)
                 if until_caught_up and watch.caught_up(batch.positions):
+                    watch.require_same_topic()
                     return
         finally:
             if not sys.is_finalizing():  # By then the client's thread no longer runs.
@@ -164,20 +186,30 @@ class Subscription:
     def _commit(self, reader: KafkaPythonReader) -> None:
         handled, self._handled = self._handled, {}
         if self._group is None:
-            self._placement = Placement({**self._placement.fresh, **handled})
+            self._placement = replace(self._placement, fresh={**self._placement.fresh, **handled})
         elif handled and handled != self._committed:
             reader.commit_offsets(handled)
             self._committed = handled
 
 
+class NewerAlert(BaseModel, strict=True):
+    """The two fields that every later format of the alert keeps."""
+
+    format_version: int = Field(gt=1)
+    alert_id: str
+
+
 def read_alert(record: Record) -> Alert | None:
     """`None`, with a warning, for a message that is no alert, so that junk blocks nobody."""
-    try:
+    with suppress(ValidationError):
         return Alert.model_validate_json(record.value or b"")
-    except ValidationError as error:
-        if any(fault["loc"] == ("format_version",) for fault in error.errors()):
-            raise FraudstreamError(
-                f"the alert at {record.place} has a newer format: upgrade fraudstream"
-            ) from None
+    try:
+        newer = NewerAlert.model_validate_json(record.value or b"")
+    except ValidationError:
         log.warning("passing over the message at %s: it is not an alert", record.place)
         return None
+    raise FraudstreamError(
+        f"the alert at {record.place} has the newer format {newer.format_version}: upgrade "
+        "fraudstream; if no newer scorer wrote it, move the group's offset in that partition to "
+        f"{record.offset + 1} with kafka-consumer-groups.sh --reset-offsets"
+    )

@@ -82,6 +82,7 @@ class Committer:
         feed_problems: Mapping[str, str],
         beat: bool,
     ) -> None:
+        self._watch.require_same_topic()
         lag, tallies = self._watch.lag(positions), self._tallies
         reports = [
             tally.report(

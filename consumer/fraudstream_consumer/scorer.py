@@ -8,11 +8,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from fraudstream.history.spec import feed_config
 from fraudstream.kafka.clients import open_pipe
 from fraudstream.kafka.cluster import Cluster, Start
-from fraudstream.kafka.interface import Interrupted, Pipe
+from fraudstream.kafka.interface import Interrupted, Pipe, TopicRecreated
 from fraudstream.kafka.schemas import PublishedSchemas
+from fraudstream.kafka.start_offsets import start_offsets
+from fraudstream.kafka.topics import transactions_topic
 from fraudstream.kafka.watch import Watch
 from fraudstream.model import Model
 from fraudstream.settings import KafkaSettings
@@ -106,17 +107,17 @@ class Scorer:
             if self._replacements is not None:
                 stack.callback(self._replacements.close)
             cluster = stack.enter_context(closing(Cluster(settings)))
-            cluster.ensure_topics(topic, configs=feed_config(self._model.card.history))
+            cluster.require_topic(transactions_topic(settings, self._model.card.history))
             cluster.ensure_topics(
                 settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
             )
             watch = stack.enter_context(closing(Watch(cluster, topic, group)))
             memory = stack.enter_context(closing(self._memory(cluster, watch, stop)))
             start = memory.begin_at(
-                cluster.placement(topic, group, options.start, skip_deleted=options.skip_deleted)
+                start_offsets(
+                    cluster, topic, group, options.start, skip_deleted=options.skip_deleted
+                )
             )
-            if options.start != "earliest" and cluster.committed(topic, group):
-                log.info("group %s goes on from its offsets: --start places only a new one", group)
             succession = Succession(
                 self._model,
                 self._replacements,
@@ -127,8 +128,11 @@ class Scorer:
                 "scoring topic %s with %s; alerts go to topic %s",
                 *(topic, described(self._model.card), settings.alerts_topic),
             )
+            recreated = False
             while not stop.is_set():
                 try:
+                    if recreated:
+                        start, recreated = watch.move_to_new_topic(), False
                     publisher = Publisher(cluster, group)
                     pipe = open_pipe(
                         settings,
@@ -138,10 +142,17 @@ class Scorer:
                         publisher.size_limit,
                         memory.stall_seconds,
                     )
-                    with closing(pipe):
+                    with watch.reading(), closing(pipe):
                         committer = Committer(pipe, publisher, watch, who, self._progress, memory)
                         self._score(pipe, succession, memory, committer, watch, stop)
                     return
+                except TopicRecreated as error:
+                    if self._model.card.history is not None:
+                        raise TopicRecreated(
+                            f"{error}, and the history of group {group} belongs to the old one: "
+                            "score the new topic under a new --group"
+                        ) from error
+                    recreated = True
                 except Interrupted as error:
                     memory.forget()
                     if not stop.is_set():

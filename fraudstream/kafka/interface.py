@@ -30,6 +30,36 @@ class OffsetsGone(FraudstreamError):
     """The topic no longer holds the offset that was to be read next."""
 
 
+class TopicRecreated(FraudstreamError):
+    """The topic was deleted and created again, so offsets from before mean nothing in it."""
+
+
+class TopicIdentity(NamedTuple):
+    """Tells a topic from an earlier one of the same name. It is committed with every offset."""
+
+    cluster_id: str = ""
+    topic_id: str = ""
+    """Empty if the cluster gives its topics no ids."""
+
+    @property
+    def metadata(self) -> str:
+        """The text to commit with an offset, in version 1 of its format."""
+        return f"fraudstream:1:{self.cluster_id}:{self.topic_id}" if self.topic_id else ""
+
+    def owns(self, metadata: str | None) -> bool:
+        """Whether an offset that was committed with `metadata` is an offset of this topic.
+
+        An offset that names no topic is valid. So is one that a mirroring tool has brought from
+        another cluster, where the same messages have another topic id.
+
+        >>> texts = "fraudstream:1:here:new", "fraudstream:1:here:old", "fraudstream:1:far:old", ""
+        >>> [TopicIdentity("here", "new").owns(text) for text in texts]
+        [True, False, True, True]
+        """
+        _, same_cluster, topic_id = (metadata or "").partition(f"fraudstream:1:{self.cluster_id}:")
+        return not (same_cluster and self.topic_id) or topic_id == self.topic_id
+
+
 class Record(NamedTuple):
     """A message as it was read."""
 
@@ -98,10 +128,11 @@ class Placement:
 
     fresh: Offsets = field(default_factory=dict)
     moved: Mapping[tuple[int, int], int] = field(default_factory=dict)
+    identity: TopicIdentity = field(default_factory=TopicIdentity)
 
-    def start(self, partition: int, committed: int | None) -> int:
-        """The committed offset unless it is `moved`; without one, the `fresh` offset or 0."""
-        if committed is None:
+    def start(self, partition: int, committed: int | None, metadata: str | None = None) -> int:
+        """The committed offset unless it is `moved`; without a valid one, the `fresh` one or 0."""
+        if committed is None or not self.identity.owns(metadata):
             return self.fresh.get(partition, 0)
         return self.moved.get((partition, committed), committed)
 

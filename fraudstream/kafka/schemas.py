@@ -6,24 +6,20 @@ from typing import TYPE_CHECKING
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
-from fraudstream.kafka.cluster import Cluster
+from fraudstream.kafka.cluster import Cluster, TopicEnd
 from fraudstream.kafka.interface import SESSION_SECONDS, Interrupted, Offsets, Placement
 from fraudstream.kafka.kafka_python import KafkaPythonReader
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.topics import schemas_topic
 
 if TYPE_CHECKING:
     from fraudstream.wire.avro import AvroSchema
 
 
-def schemas_topic(settings: KafkaSettings) -> str:
-    return f"{settings.topic}-schemas"
-
-
 def publish_schema(cluster: Cluster, schema: "AvroSchema") -> None:
     """Returns once the broker has it, so that no message can get ahead of its schema."""
     topic = schemas_topic(cluster.settings)
-    cluster.ensure_topics(topic, configs={"cleanup.policy": "compact"})
-    with closing(open_writer(cluster.settings, topic)) as writer:
+    cluster.require_topic(topic)
+    with closing(open_writer(cluster.settings, topic.name)) as writer:
         writer.send([schema.header[2:].hex().encode()], [schema.text.encode()])
         writer.flush()
 
@@ -31,21 +27,21 @@ def publish_schema(cluster: Cluster, schema: "AvroSchema") -> None:
 class PublishedSchemas:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._read_to: Offsets = {}
+        self._read_to: TopicEnd | None = None
 
     def new(self) -> list["AvroSchema"]:
         """Those published since the last call. Only an outage raises: junk must stop no scorer."""
         from fraudstream.wire.avro import AvroSchema
 
-        cluster, topic = self._cluster, schemas_topic(self._cluster.settings)
+        cluster, topic = self._cluster, schemas_topic(self._cluster.settings).name
         try:
-            ends = cluster.offsets(topic, "latest") if cluster.has_topic(topic) else {}
-            texts = [] if ends == self._read_to else self._read(topic, ends)
+            end = cluster.end(topic) if cluster.has_topic(topic) else None
+            texts = [] if end is None or end == self._read_to else self._read(topic, end.offsets)
         except Interrupted:
             raise
         except FraudstreamError:  # Not permitted.
             return []
-        self._read_to = ends
+        self._read_to = end
         schemas = []
         for text in texts:
             with suppress(ValueError):

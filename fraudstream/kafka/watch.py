@@ -1,12 +1,21 @@
-"""Tells a quiet topic from a reader that is stuck, and a backlog from its end."""
+"""Tells a quiet topic from a reader that is stuck, a backlog from its end, and a topic from
+an earlier one of the same name."""
 
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.interface import SESSION_SECONDS, Offsets
+from fraudstream.kafka.interface import (
+    SESSION_SECONDS,
+    Offsets,
+    OffsetsGone,
+    Placement,
+    TopicRecreated,
+)
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +28,16 @@ class Watch:
     Both clients answer a poll with nothing, whether the topic is quiet or the cluster is gone.
     """
 
-    def __init__(self, cluster: Cluster, topic: str, group: str | None) -> None:
+    def __init__(
+        self, cluster: Cluster, topic: str, group: str | None, topic_id: str | None = None
+    ) -> None:
+        """`topic_id` is that of the topic that the reader's offsets belong to, if it has any."""
         self._cluster = cluster
         self._topic = topic
         self._group = group
+        self._seen_id, self.ends = cluster.end(topic)
+        self._topic_id = topic_id or self._seen_id
         self.aim_at_the_end()
-        self.ends = cluster.offsets(topic, "latest")
         self._seen_at = self._progress_at = self._asked_at = time.monotonic()
         self._trouble: str | None = None
         self._closed = threading.Event()
@@ -33,6 +46,38 @@ class Watch:
     def aim_at_the_end(self) -> None:
         """Make what the topic holds now, open transactions included, the goal of `caught_up`."""
         self._goal = self._cluster.offsets(self._topic, "latest", settled=False)
+
+    def require_same_topic(self) -> None:
+        """Raise `TopicRecreated` unless all that was read so far came from the expected topic.
+
+        Both clients go on at their old offsets in a new topic of the same name, and say nothing.
+        So call this after reading messages and before acting on them. It asks the cluster once.
+        """
+        if self._cluster.topic_id(self._topic) != self._topic_id:
+            raise TopicRecreated(f"topic {self._topic} was deleted and created again")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Raises `TopicRecreated` in place of `OffsetsGone`, if that is why they are gone."""
+        try:
+            yield
+        except OffsetsGone:
+            self.require_same_topic()
+            raise
+
+    def move_to_new_topic(self) -> Placement:
+        """After `TopicRecreated`: watch the new topic, and give its start."""
+        placement = self._cluster.placement(self._topic, None, "earliest")
+        self._seen_id, self.ends = self._cluster.end(self._topic)
+        self.aim_at_the_end()
+        self._topic_id = placement.identity.topic_id
+        self.progressed()
+        log.warning(
+            "topic %s was deleted and created again: reading the new topic from its start; "
+            "messages of the old one that were not yet read are lost",
+            self._topic,
+        )
+        return placement
 
     def close(self) -> None:
         self._closed.set()
@@ -50,6 +95,8 @@ class Watch:
 
     def found_nothing(self, positions: Offsets | None) -> None:
         """Note an empty poll. Raises if there has been no progress for too long."""
+        if self._seen_id != self._topic_id:
+            self.require_same_topic()
         at_the_end = positions is not None and not any(self.lag(positions).values())
         if at_the_end and self._seen_at > self._progress_at:
             self.progressed()
@@ -95,7 +142,7 @@ class Watch:
     def _follow(self) -> None:
         while not self._closed.wait(LOOK_SECONDS):
             try:
-                self.ends = self._cluster.offsets(self._topic, "latest")
+                self._seen_id, self.ends = self._cluster.end(self._topic)
                 self._seen_at = time.monotonic()
             except Exception as error:
                 if not self._closed.is_set():

@@ -1,4 +1,7 @@
-"""Three Kafka nodes on loopback, with every topic on all three."""
+"""Three Kafka nodes on loopback, with every topic on all three.
+
+The default replication factor stays at 1, so the replicas of our topics are our own choice.
+"""
 
 from contextlib import ExitStack, contextmanager
 
@@ -8,7 +11,6 @@ from fraudstream_console.broker.ports import LOOPBACK, free_port
 from fraudstream_console.broker.tether import tethered_directory
 
 REPLICATED = {
-    "default.replication.factor": "3",
     "min.insync.replicas": "2",
     "offsets.topic.replication.factor": "3",
     "transaction.state.log.replication.factor": "3",

@@ -66,14 +66,27 @@ def test_every_command_gives_up_on_a_lost_cluster_and_the_replay_resumes(spawn, 
             assert ids == set(range(1, 20_001))
 
 
-def test_a_groups_offsets_are_found_after_its_coordinator_has_moved():
+@pytest.fixture(scope="module")
+def nodes():
     with three_nodes() as nodes:
-        topics = Topics(",".join(node.bootstrap for node in nodes.values()), "moved")
-        with closing(Cluster(topics.settings())) as cluster:
-            assert cluster.committed("t", "g") == {}
-            with topics.admin() as admin:
-                (found,) = admin.describe_topics(["__consumer_offsets"])
-            coordinator = nodes[found["partitions"][0]["leader_id"]]
-            coordinator.stop()
-            coordinator.start()
-            assert cluster.committed("t", "g") == {}
+        yield nodes
+
+
+def test_new_topics_on_three_brokers_have_three_replicas(nodes):
+    topics = Topics(nodes[1].bootstrap, "replicated").create()
+    with topics.admin() as admin:
+        admin.wait_for_topics([topics.transactions, topics.alerts])
+        found = admin.describe_topics([topics.transactions, topics.alerts])
+    assert {len(each["replica_nodes"]) for topic in found for each in topic["partitions"]} == {3}
+
+
+def test_a_groups_offsets_are_found_after_its_coordinator_has_moved(nodes):
+    topics = Topics(",".join(node.bootstrap for node in nodes.values()), "moved")
+    with closing(Cluster(topics.settings())) as cluster:
+        assert cluster.committed("t", "g") == {}
+        with topics.admin() as admin:
+            (found,) = admin.describe_topics(["__consumer_offsets"])
+        coordinator = nodes[found["partitions"][0]["leader_id"]]
+        coordinator.stop()
+        coordinator.start()
+        assert cluster.committed("t", "g") == {}

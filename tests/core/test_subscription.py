@@ -126,3 +126,11 @@ def test_the_examples_in_the_docs_print_alerts(topics, example):
         line = process.stdout.readline()
         process.kill()
     assert line.split()[:2] == ["542", "0.9"]
+
+
+def test_junk_with_a_format_version_blocks_no_group(topics, caplog):
+    junk = [b'{"format_version": 2}', message(STORED, format_version="junk")]
+    topics.send(junk, topics.alerts)
+    publish(topics, "1")
+    assert ids(subscribe(topics, group=topics.group)) == ["1"]
+    assert caplog.text.count("it is not an alert") == 2

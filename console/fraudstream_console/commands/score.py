@@ -164,8 +164,9 @@ def warn_of_idle_workers(settings: "KafkaSettings", workers: int) -> None:
     from fraudstream.kafka.cluster import Cluster
 
     with closing(Cluster(settings)) as cluster:
-        cluster.ensure_topics(settings.topic)
-        partitions = len(cluster.offsets(settings.topic, "latest"))
+        # A missing topic is left to the workers: its settings depend on their model.
+        exists = cluster.has_topic(settings.topic)
+        partitions = cluster.partition_count(settings.topic) if exists else settings.partitions
     if workers > partitions:
         say(
             f"{workers} workers outnumber the {partitions} partitions of topic {settings.topic}: "

@@ -178,8 +178,8 @@ class CardMemory(Memory):
         reach = "is empty" if found is None else f"goes up to offset {found.position}"
         raise FraudstreamError(
             f"group {self._group} has {offset} on topic {self._topic}, partition {partition}, but "
-            f"its history in topic {self._state.name} {reach}; the offsets were moved, or a model "
-            f"without history used them: {NEW_GROUP}"
+            f"its history in topic {self._state.name} {reach}; the topic was created again, the "
+            f"offsets were moved or dropped, or a model without history used them: {NEW_GROUP}"
         )
 
     def _load_history(self, batch: Batch, positions: Offsets, judge: Judge) -> Batch:

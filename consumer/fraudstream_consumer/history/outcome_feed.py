@@ -13,7 +13,8 @@ from fraudstream.kafka.catching_up import catch_up
 from fraudstream.kafka.clients import open_follower
 from fraudstream.kafka.cluster import Cluster
 from fraudstream.kafka.interface import Batch, Follower, Interrupted, Offsets, OffsetsGone
-from fraudstream.outcome import OUTCOMES_CONFIG, Outcome, read_outcome, seconds
+from fraudstream.kafka.topics import outcomes_topic
+from fraudstream.outcome import Outcome, read_outcome, seconds
 from fraudstream_consumer.history.notices import Notices
 
 
@@ -27,12 +28,21 @@ class OutcomeFeed:
         self._follower: Follower | None = None
         self._positions: Offsets | None = None
         self._notices = Notices()
-        cluster.ensure_topics(self._topic, configs=OUTCOMES_CONFIG)
+        cluster.require_topic(outcomes_topic(cluster.settings, ledger.spec))
+        self._topic_id = cluster.topic_id(self._topic)
 
     def read_to_the_end(self, on_progress: Callable[[], None]) -> None:
+        topic_id, ends = self._cluster.end(self._topic)
+        if topic_id != self._topic_id:
+            self._notices.warn(
+                "topic %s was deleted and created again: only its new outcomes count from now on",
+                self._topic,
+            )
+            self._cluster.require_topic(outcomes_topic(self._cluster.settings, self._ledger.spec))
+            self.rewind()
+            self._topic_id = topic_id
         if self._positions is None:
             self._positions = self._cluster.offsets(self._topic, "earliest")
-        ends = self._cluster.offsets(self._topic, "latest")
         if self._follower is None:
             self._follower = open_follower(self._cluster.settings, self._topic, self._positions)
         self._follower.cover(ends)

@@ -13,9 +13,8 @@ from fraudstream.kafka.catching_up import catch_up
 from fraudstream.kafka.clients import open_follower
 from fraudstream.kafka.cluster import Cluster
 from fraudstream.kafka.interface import Interrupted, Offsets, OffsetsGone, Outgoing
+from fraudstream.kafka.topics import state_topic
 
-CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)}
-"""Only closed segments are compacted, so small ones keep a restore short."""
 BOOKMARK_KEY = b"bookmark"
 START_KEY = b"start"
 """For every partition, the offset before which messages are only history."""
@@ -48,7 +47,7 @@ class StateTopic:
         self._cluster = cluster
         source = cluster.settings.topic
         self.name = topic_name(source, group)
-        cluster.ensure_topics(self.name, configs=CONFIG, partitions=cluster.partition_count(source))
+        cluster.require_topic(state_topic(self.name, cluster.partition_count(source)))
         self.partitions = cluster.partition_count(self.name)
 
     def read(
