@@ -67,11 +67,6 @@ class HistorySpec(BaseModel):
         )
 
 
-def feed_config(spec: HistorySpec | None) -> dict[str, str]:
-    """For a transactions topic that we create: a new group loads its history from there."""
-    return {} if spec is None else {"retention.ms": f"{(spec.longest + 7 * DAY) * 1000:.0f}"}
-
-
 def spelt(seconds: float) -> str:
     for unit, length in (("d", DAY), ("h", HOUR), ("m", 60)):
         if seconds % length == 0:

@@ -56,7 +56,8 @@ class TopicIdentity(NamedTuple):
         >>> [TopicIdentity("here", "new").owns(text) for text in texts]
         [True, False, True, True]
         """
-        _, same_cluster, topic_id = (metadata or "").partition(f"fraudstream:1:{self.cluster_id}:")
+        text = (metadata or "").rstrip("\0")  # Both clients end it with a zero byte.
+        _, same_cluster, topic_id = text.partition(f"fraudstream:1:{self.cluster_id}:")
         return not (same_cluster and self.topic_id) or topic_id == self.topic_id
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from kafka import (
     ConsumerRebalanceListener,
-    KafkaProducer,
     OffsetAndMetadata,
     TopicPartition,
     errors,
@@ -30,16 +29,15 @@ from fraudstream.kafka.interface import (
     queue_room,
 )
 from fraudstream.kafka.kafka_python_connection import common_config, translated
-from fraudstream.kafka.kafka_python_consumer import Consumer
+from fraudstream.kafka.kafka_python_corrections import Consumer, Producer
 from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
 from fraudstream.settings import KafkaSettings
 
 
 def open_producer(settings: KafkaSettings, **config: Any) -> Any:
-    return KafkaProducer(
+    return Producer(
         **common_config(settings),
         enable_idempotence=True,
-        allow_auto_create_topics=False,
         metrics_enabled=False,
         max_block_ms=TRANSACTION_SECONDS * 1000,
         **config,
@@ -126,7 +124,6 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 isolation_level="read_committed",
                 enable_auto_commit=False,
                 auto_offset_reset="none",
-                allow_auto_create_topics=False,
                 metrics_enabled=False,
                 session_timeout_ms=SESSION_SECONDS * 1000,
                 max_poll_interval_ms=stall_seconds * 1000,
@@ -204,14 +201,17 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         for at in owned[0]:
             # A dead owner's transaction must expire before its offsets can be read.
-            committed = self._consumer.committed(at, timeout_ms=3 * TRANSACTION_SECONDS * 1000)
-            self._consumer.seek(at, self._placement.start(at.partition, committed))
+            found = self._consumer.committed(at, True, timeout_ms=3 * TRANSACTION_SECONDS * 1000)
+            offset, metadata = (found.offset, found.metadata) if found else (None, None)
+            self._consumer.seek(at, self._placement.start(at.partition, offset, metadata))
         self._placed = owned
         self._generation += 1
 
     def _with_topic(self, offsets: Offsets) -> dict[Any, Any]:
+        # confluent-kafka reads past the end of metadata that does not end with a zero byte.
+        metadata = f"{self._placement.identity.metadata}\0"
         return {
-            TopicPartition(self._topic, partition): OffsetAndMetadata(offset)
+            TopicPartition(self._topic, partition): OffsetAndMetadata(offset, metadata)
             for partition, offset in offsets.items()
         }
 

@@ -163,6 +163,7 @@ class LibrdkafkaPipe(LibrdkafkaReader):
 
     def commit(self, messages: Sequence[Outgoing], offsets: Offsets) -> None:
         producer, membership = self._producer, self._membership
+        metadata = self._placement.identity.metadata
 
         def transact() -> None:
             with self._in_use:
@@ -171,7 +172,9 @@ class LibrdkafkaPipe(LibrdkafkaReader):
                     for topic, key, value, headers, partition in messages:
                         to = -1 if partition is None else partition
                         producer.produce(topic, value, key, to, headers=list(headers) or None)
-                    positions = [TopicPartition(self._topic, *at) for at in offsets.items()]
+                    positions = [
+                        TopicPartition(self._topic, *at, metadata) for at in offsets.items()
+                    ]
                     producer.send_offsets_to_transaction(positions, membership, TRANSACTION_SECONDS)
                     producer.commit_transaction(TRANSACTION_SECONDS)
                 except KafkaException:

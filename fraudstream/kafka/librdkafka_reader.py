@@ -136,7 +136,7 @@ class LibrdkafkaReader:
             if at.error is not None:
                 raise KafkaException(at.error)
             offset = at.offset if at.offset >= 0 else None
-            starts[at.partition] = self._placement.start(at.partition, offset)
+            starts[at.partition] = self._placement.start(at.partition, offset, at.metadata)
         consumer.assign([TopicPartition(self._topic, *at) for at in starts.items()])
         # Taken now, not at the commit, so that the broker fences work from an older generation.
         self._membership = consumer.consumer_group_metadata()

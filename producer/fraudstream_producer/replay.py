@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream.history.spec import feed_config
 from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.cluster import Cluster
 from fraudstream.kafka.interface import Writer
 from fraudstream.kafka.schemas import publish_schema
-from fraudstream.outcome import OUTCOMES_CONFIG
+from fraudstream.kafka.topics import outcomes_topic, transactions_topic
 from fraudstream.settings import KafkaSettings
 from fraudstream.wire.encoding import ENCODERS, Encoder
 from fraudstream_producer.feed import Feed, Place, Stretch
@@ -133,11 +132,11 @@ class Replay:
             encoder = ENCODERS[self._format](first.table.columns, self._run, first.table.optional)
             schema = encoder.schema(first.rows.data)
             with closing(Cluster(settings)) as cluster:
-                cluster.ensure_topics(settings.topic, configs=feed_config(history))
+                cluster.ensure_topics(transactions_topic(settings, history))
                 if schema is not None:
                     publish_schema(cluster, schema)
                 if self.label_delay is not None:
-                    cluster.ensure_topics(settings.outcomes_topic, configs=OUTCOMES_CONFIG)
+                    cluster.ensure_topics(outcomes_topic(settings, history))
             writer = stack.enter_context(closing(open_writer(settings, settings.topic)))
             if self.label_delay is not None:
                 labels = stack.enter_context(

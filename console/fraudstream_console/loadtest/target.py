@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fraudstream.errors import WrongCall
 from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.schemas import schemas_topic
+from fraudstream.kafka.topics import schemas_topic
 from fraudstream.settings import KafkaSettings
 from fraudstream_console.loadtest import topics
 from fraudstream_console.loadtest.scorers import Scorers
@@ -64,7 +64,8 @@ class Choice:
     def _theirs(self, stack: ExitStack) -> Target:
         cluster = stack.enter_context(closing(Cluster(self.settings)))
         topics.require_idle(cluster, self.named)
-        if self.publishes_schema and not cluster.has_topic(schemas := schemas_topic(self.settings)):
+        schemas = schemas_topic(self.settings).name
+        if self.publishes_schema and not cluster.has_topic(schemas):
             stack.enter_context(topics.removing(cluster, schemas))
         group = self.group or ScoreOptions.group
         return Target(cluster, group, None, self.named.get("dead_letter_topic"))

@@ -1,9 +1,9 @@
-"""kafka-python's consumer with two corrections. Only this module uses that client's internals."""
+"""kafka-python's clients with some corrections. Only this module uses that client's internals."""
 
 from concurrent.futures import Future, wait
 from typing import Any
 
-from kafka import KafkaConsumer, errors
+from kafka import KafkaConsumer, KafkaProducer, errors
 
 from fraudstream.kafka.deadline import in_background
 from fraudstream.kafka.session_timeout import longer_session_timeout
@@ -17,6 +17,19 @@ class JoinNeeded(Exception):
     """Ends the client's own poll at the point where it would join the group."""
 
 
+def never_create_topics(metadata: Any) -> None:
+    """The clients accept `allow_auto_create_topics=False`, but do not pass it on to their metadata
+    requests. Those would bring a deleted topic back, with the broker's default settings.
+    """
+    metadata.config["allow_auto_create_topics"] = False
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        never_create_topics(self._metadata)
+
+
 class Consumer(KafkaConsumer):  # type: ignore[misc]
     """Joins its group in the background, and limits the bytes that one poll returns.
 
@@ -27,6 +40,7 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
 
     def __init__(self, **config: Any) -> None:
         super().__init__(**config)
+        never_create_topics(self._cluster)
         self._joining: Future[None] | None = None
         self._client_join = self._coordinator.ensure_active_group
         self._coordinator.ensure_active_group = self._signal_join
