@@ -7,9 +7,6 @@ import msgspec
 
 from fraudstream.card_numbers import mask_cards
 
-OUTCOMES_CONFIG = {"retention.ms": str(120 * 86_400_000)}
-"""For a topic that we create. Scorers read history from it, so it must outlast their windows."""
-
 
 class Outcome(msgspec.Struct, kw_only=True, gc=False):
     """Times are on the transactions' own clock: seconds, or RFC 3339 text."""
