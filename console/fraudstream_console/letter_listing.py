@@ -44,6 +44,7 @@ def letter_fields(letter: Letter) -> dict[str, Any]:
             "partition": envelope.source_partition,
             "offset": envelope.source_offset,
         },
+        "group": envelope.group,
         "retried": letter.retried,
         "key": _shown_key(record.key, record.value),
         "value": _shown_value(record.value),

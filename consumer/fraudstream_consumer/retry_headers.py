@@ -4,9 +4,10 @@ A retried message goes back to its source topic, which every group reads. A head
 that it is for, and the other groups skip it: they have already dealt with the original.
 """
 
-from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter
 
-from fraudstream.kafka.interface import Batch
+from fraudstream.kafka.interface import Batch, Headers
 from fraudstream_consumer.dead_letters import Envelope
 from fraudstream_consumer.judging import Judgement
 
@@ -28,9 +29,14 @@ class RetryFilter:
         self._own = {GROUP: group.encode(), DEAD_LETTER_TOPIC: dead_letter_topic.encode()}
 
     def apply(self, batch: Batch) -> Batch:
-        """Reads the headers of every message, which is slow."""
-        kept = [at for at, each in enumerate(batch.records()) if not self._for_others(each.headers)]
-        return batch if len(kept) == len(batch.values) else batch.only(kept)
+        """Reads the headers of every message, which takes time if many of them have some."""
+        headers = batch.headers()
+        names = map(itemgetter(0), chain.from_iterable(filter(None, headers)))
+        if self._own.keys().isdisjoint(names):
+            return batch
+        return batch.only(
+            [at for at, each in enumerate(headers) if not self._for_others(each or ())]
+        )
 
     def is_needed(self, batch: Batch, judgement: Judgement) -> bool:
         """Whether a batch that was scored without `apply` has to be filtered and scored again.
@@ -42,5 +48,5 @@ class RetryFilter:
         indexes = (*ends, *judgement.alerted, *judgement.faults)
         return any(self._for_others(batch.record(index).headers) for index in indexes)
 
-    def _for_others(self, headers: Iterable[tuple[str, bytes | None]]) -> bool:
+    def _for_others(self, headers: Headers) -> bool:
         return any(self._own.get(name, value) != value for name, value in headers)

@@ -21,6 +21,8 @@ METADATA_SECONDS = 10
 Offsets = Mapping[int, int]
 """By partition, the offset to read next."""
 
+Headers = Sequence[tuple[str, bytes | None]]
+
 
 class Interrupted(FraudstreamError):
     """The client is of no more use, but a new one may go on from the committed offsets."""
@@ -70,7 +72,7 @@ class Record(NamedTuple):
     timestamp_ms: int
     key: bytes | None
     value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]] = ()
+    headers: Headers = ()
 
     @property
     def place(self) -> str:
@@ -103,6 +105,7 @@ class Batch:
     positions: Offsets | None
     generation: int
     quick_partitions: Callable[[], Iterable[int]] | None = None
+    quick_headers: Callable[[], Sequence[Headers | None]] | None = None
 
     def records(self) -> Iterator[Record]:
         return map(self.record, range(len(self.values)))
@@ -112,6 +115,12 @@ class Batch:
         if self.quick_partitions is None:
             return (record.partition for record in self.records())
         return self.quick_partitions()
+
+    def headers(self) -> Sequence[Headers | None]:
+        """Of each message. One that has none gives `None` or an empty sequence."""
+        if self.quick_headers is None:
+            return [record.headers for record in self.records()]
+        return self.quick_headers()
 
     def only(self, indexes: Sequence[int]) -> "Batch":
         values = [self.values[index] for index in indexes]

@@ -1,7 +1,6 @@
 """Reading a topic with confluent-kafka."""
 
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -12,6 +11,7 @@ from fraudstream.kafka.interface import (
     STALL_SECONDS,
     TRANSACTION_SECONDS,
     Batch,
+    Headers,
     Interrupted,
     Placement,
     Record,
@@ -112,6 +112,7 @@ class LibrdkafkaReader:
             positions,
             generation,
             lambda: cast(Iterable[int], map(Message.partition, messages)),
+            lambda: read_headers(messages),
         )
 
     def close(self) -> None:
@@ -147,12 +148,6 @@ class LibrdkafkaReader:
         self._starts = None
 
     def _record(self, message: Message) -> Record:
-        try:
-            # For a name that is not UTF-8, the client returns with its error still set. A direct
-            # call, once optimised, lets that surface on some later line.
-            headers = operator.call(message.headers) or []
-        except (UnicodeDecodeError, SystemError):
-            headers = []
         return Record(
             self._topic,
             cast(int, message.partition()),
@@ -160,5 +155,21 @@ class LibrdkafkaReader:
             message.timestamp()[1],
             message.key(),
             message.value(),
-            cast(list[tuple[str, bytes | None]], headers),
+            read_headers([message])[0] or [],
         )
+
+
+def read_headers(messages: Sequence[Message]) -> list[Headers | None]:
+    """Each message's headers. One with a header name that is not UTF-8 counts as having none."""
+    found: list[Headers | None] = []
+    # For such a name, the client returns with its error still set. Through `map` that is raised at
+    # once; a direct call, once optimised, lets it surface on some later line.
+    headers = cast(Iterator[Headers | None], map(Message.headers, messages))
+    while len(found) < len(messages):
+        try:
+            found.extend(headers)  # Keeps those before an error, and goes on after it.
+        except (UnicodeDecodeError, SystemError):
+            # The client has cached a half-built list, and reading that would crash the process.
+            messages[len(found)].set_headers([])
+            found.append(None)
+    return found

@@ -62,6 +62,16 @@ def test_a_retry_for_another_group_raises_no_alert_amid_ordinary_messages(topics
     assert topics.alerted_ids() == ["ours"]
 
 
+def test_a_header_name_that_is_not_utf8_hides_no_other_messages_retry_header(topics):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    topics.send(frauds("ours"), headers=[(Latin1("é"), b"1")])
+    topics.send(frauds("theirs"), headers=[("fraudstream-retry-group", b"other")])
+    assert score(topics) == (1, 1, 0)
+
+
 def test_released_letters_go_once_to_the_groups_that_use_their_topic(topics, cli):
     (value,) = frauds("1")
     for cause in ("not-a-number", "missing-field", "missing-field"):  # Of three groups.
