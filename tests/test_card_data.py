@@ -14,10 +14,13 @@ from fraudstream.outcome import read_outcome
 from fraudstream.roles import Roles
 from fraudstream.tables import Source
 from fraudstream_console.alert_table import alert_line
+from fraudstream_console.dashboard.board import Board
 from fraudstream_console.letter_listing import letter_fields, letter_line
 from fraudstream_trainer.labelled import read_labelled
+from tests.console.test_dashboard_board import batch, overview
 from tests.consumer.test_dead_letters import listed
 from tests.consumer.test_judging import alert_on
+from tests.dashboard import outcome
 from tests.own_table import own_rows, write_rows
 from tests.topics import FRAUD, message
 
@@ -112,6 +115,12 @@ def test_a_long_id_that_is_no_card_number_is_kept_for_joins(own_id):
 def test_the_alert_table_masks_an_id_that_an_older_scorer_wrote():
     alert = alert_on(message(FRAUD)).model_copy(update={"transaction_id": CARD, "run": CARD})
     assert CARD not in alert_line(alert)
+
+
+def test_the_dashboard_does_not_count_a_fraud_as_missed_because_its_id_is_masked():
+    board = Board("transactions")
+    assert board.take_outcomes(batch(outcome(CARD, 1), outcome("7", 1))) == 0
+    assert overview(board)["quality"]["live"]["frauds_missed"] == 1
 
 
 def test_no_spelling_of_a_card_number_becomes_a_category(tmp_path):
