@@ -127,6 +127,7 @@ class Model:
     ) -> NDArray[np.bool_]:
         """Which rows went into the weights, the calibration or the threshold, by their content.
 
+        The rows in a time split's gaps count too, because they are no fair test either.
         History depends on where a file begins, so a row's time stands in for it.
         """
         own = inputs[:, : len(self.card.features.inputs)]

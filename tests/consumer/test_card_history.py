@@ -81,7 +81,13 @@ def test_history_finds_the_frauds_and_the_first_rows_are_only_history(model):
     card = Model.load(model).card
     assert card.metrics["test"]["average_precision"] > 0.5  # One row in twenty is a fraud.
     learnt_or_tested = card.training.rows + card.metrics["test"]["transactions"]
-    assert learnt_or_tested == (TABLE.paid_at >= "2024-01-20").sum()
+    times = TABLE.paid_at[TABLE.paid_at >= "2024-01-20"]
+    delay = pd.Timedelta(days=7)
+    test = times.iloc[len(times) * 4 // 5 :]
+    known = times[times + delay <= test.min()]
+    validation = known.iloc[len(known) * 3 // 4 :]
+    training = known[known + delay <= validation.min()]
+    assert learnt_or_tested == len(training) + len(validation) + len(test)
     assert str(FIRST_CARD)[:12].encode() not in model.read_bytes()
 
 

@@ -59,7 +59,8 @@ def test_a_refit_gets_the_rows_of_the_first_gap_also_from_a_saved_split(
     assert model.learnt_from(split.gap.inputs, split.gap.times).all()
     training = model.card.training
     assert training.rows == len(split.training) + len(split.gap) + len(split.validation)
-    assert training.last_time + DELAY <= split.test.times.min()
+    assert model.learnt_from(split.test_gap.inputs, split.test_gap.times).all()
+    assert not model.learnt_from(split.test.inputs, split.test.times).any()
     assert "not yet known" in training.notes[0]
 
 

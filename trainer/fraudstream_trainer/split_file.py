@@ -42,7 +42,7 @@ def save_split(split: Split, path: Path) -> None:
     )
     arrays: dict[str, Any] = {
         f"{name}.{field}": array
-        for name, block in (split.blocks | {"gap": split.gap}).items()
+        for name, block in (split.blocks | {"gap": split.gap, "test_gap": split.test_gap}).items()
         if block is not None
         for field in ARRAYS
         if (array := getattr(block, field)) is not None
@@ -67,5 +67,10 @@ def load_split(path: Path) -> Split:
                 **arrays,
             )
 
-        test, gap = (block(n) if f"{n}.labels" in stored else None for n in ("test", "gap"))
-        return Split(header.method, block("training"), block("validation"), test, gap, header.notes)
+        test, gap, test_gap = (
+            block(name) if f"{name}.labels" in stored else None
+            for name in ("test", "gap", "test_gap")
+        )
+        return Split(
+            header.method, block("training"), block("validation"), test, gap, test_gap, header.notes
+        )

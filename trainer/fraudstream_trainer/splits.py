@@ -29,6 +29,8 @@ class Split:
     gap: Labelled | None = None
     """The rows between training and validation. Their labels were not yet known when validation
     begins, but they were when the test begins, so only a refit may learn from them."""
+    test_gap: Labelled | None = None
+    """The rows between validation and test. Nothing learns from them or is measured on them."""
     notes: tuple[str, ...] = ()
     """What the label delay did to the split, for the user and the model card."""
 
@@ -57,20 +59,21 @@ def split_labelled(
             f"{labelled.name} has no time column to split by: "
             "name it with --time, or use --split stratified"
         )
-    gap: Positions | None = None
+    gaps: list[Positions] = []
     notes: tuple[str, ...] = ()
     if method == "stratified" or labelled.times is None:
         method, blocks = "stratified", _stratified(labelled, cuts, seed)
     elif labelled.spec is not None:
         method = "time"
-        blocks, gap, notes = _with_gaps(labelled, _by_time(labelled.times, cuts))
+        blocks, gaps, notes = _with_gaps(labelled, _by_time(labelled.times, cuts))
     else:
         method, blocks = "time", _by_time(labelled.times, cuts)
 
     def parted(whole: Labelled) -> Split:
         training, validation, test = map(whole.take, blocks)
-        between = None if gap is None else whole.take(gap)
-        return Split(method, training, validation, test if test_fraction else None, between, notes)
+        gap, test_gap = [whole.take(rows) if len(rows) else None for rows in gaps] or (None, None)
+        held_out = test if test_fraction else None
+        return Split(method, training, validation, held_out, gap, test_gap, notes)
 
     _require_both_classes(parted(replace(labelled, inputs=labelled.inputs[:, :0])), labelled)
     labelled = labelled.as_learnt_from(blocks[0])
@@ -91,8 +94,10 @@ def _by_time(times: NDArray[np.float64], cuts: NDArray[np.float64]) -> list[Posi
 
 def _with_gaps(
     labelled: Labelled, blocks: list[Positions]
-) -> tuple[list[Positions], Positions | None, tuple[str, ...]]:
+) -> tuple[list[Positions], list[Positions], tuple[str, ...]]:
     """Leave out the rows whose labels were not yet known when the next block begins.
+
+    Gives the three blocks, the two gaps between them, and notes for the user.
 
     The gap before the test block is always left. The one before the validation block is given up
     if it would cost most of the training rows, or leave too few of a class.
@@ -106,25 +111,25 @@ def _with_gaps(
 
     earlier, test = np.concatenate(blocks[:2]), blocks[2]
     known = known_before(test, earlier)
+    test_gap = earlier[len(known) :]
     cut = np.array([1 - VALIDATION_FRACTION])
     training, validation = (known[part] for part in _by_time(times[known], cut))
     notes = []
-    if len(known) < len(earlier):
+    if len(test_gap):
         notes.append(
-            f"Left out the {len(earlier) - len(known):,} rows of the last {spelt(delay)} before "
+            f"Left out the {len(test_gap):,} rows of the last {spelt(delay)} before "
             "the test block, because their labels were not yet known when it begins."
         )
     kept = known_before(validation, training)
     frauds = int(labelled.labels[kept].sum())
     has_both_classes = min(frauds, len(kept) - frauds) >= LEAST_OF_EACH_CLASS["training"]
     if has_both_classes and 2 * len(kept) >= len(training):
-        gap = training[len(kept) :]
-        return [kept, validation, test], gap if len(gap) else None, tuple(notes)
+        return [kept, validation, test], [training[len(kept) :], test_gap], tuple(notes)
     notes.append(
         f"There are too few rows to leave a gap of {spelt(delay)} for the label delay before the "
         "validation block, so the validation figures may be too good."
     )
-    return [training, validation, test], None, tuple(notes)
+    return [training, validation, test], [training[:0], test_gap], tuple(notes)
 
 
 def _stratified(labelled: Labelled, cuts: NDArray[np.float64], seed: int) -> list[Positions]:

@@ -77,9 +77,13 @@ def train_model(
     if split.test is not None:
         metrics["test"] = figures(split.test, onnx_scores(shipped, split.test))
 
-    # Even without a refit the gap is no fair test: the threshold comes from the rows after it.
-    seen = [block for block in (training, split.gap, validation) if block is not None]
-    learnt = seen if fitted.refit is not None else [training, validation]
+    learnt = [training, validation]
+    if fitted.refit is not None and split.gap is not None:
+        learnt.append(split.gap)
+    # The rows in the gaps are no fair test, since the model has labels that were not known at
+    # their time. They are marked like the learnt rows, so that no later evaluation counts them.
+    before_test = (training, split.gap, validation, split.test_gap)
+    seen = [block for block in before_test if block is not None]
     times = [block.times for block in seen if block.times is not None]
     card = Card(
         name=name,

@@ -32,9 +32,10 @@ def evaluate(
     model = Model.load(model_file, threshold)
     with progress("Scoring") as update:
         result = evaluate_model(model, source, update)
+    or_gap = " or which fall in a gap for its label delay" if model.card.history else ""
     say(
         f"Left out {result.learnt_rows_left_out:,} of {result.rows:,} rows, "
-        "which the model learnt from."
+        f"which the model learnt from{or_gap}."
         if result.learnt_rows_left_out
         else f"The model learnt from none of these {result.rows:,} rows, so all of them count."
     )
