@@ -12,25 +12,20 @@ from fraudstream.kafka.interface import (
     TRANSACTION_SECONDS,
     Batch,
     Headers,
-    Interrupted,
     Placement,
     Record,
 )
-from fraudstream.kafka.librdkafka_connection import common_config, failure, translated
+from fraudstream.kafka.librdkafka_connection import common_config, translated
+from fraudstream.kafka.librdkafka_fetcher import Fetcher
 from fraudstream.kafka.session_timeout import longer_session_timeout
-from fraudstream.kafka.sizes import POLL_BYTES, POLL_STEP
 from fraudstream.settings import KafkaSettings
-
-FETCH_BYTES = 64 << 10
-"""The client decompresses the whole answer to a fetch at once, whatever the limit of its queue.
-
-zstd can shrink messages to less than a thousandth of their size, so only a small fetch keeps the
-memory low. A broker still sends a larger record batch whole, but then it sends only one.
-"""
 
 
 class LibrdkafkaReader:
-    """Reads a topic as a member of `group`, or without one, the partitions of `placement`."""
+    """Reads a topic as a member of `group`, or without one, the partitions of `placement`.
+
+    One client is the member of the group and fetches nothing. A `Fetcher` reads its partitions.
+    """
 
     def __init__(
         self,
@@ -42,92 +37,81 @@ class LibrdkafkaReader:
     ) -> None:
         self._topic = topic
         self._placement = placement
-        self._generation = 0
-        self._starts: dict[int, int] | None = None
-        self._membership: object = None
-        self._settings = settings
-        self._group = group
         self._stall_seconds = stall_seconds
-        self._connect(SESSION_SECONDS)
+        self._generation = 0
+        self._membership: object = None
+        self._member: Consumer | None = None
+        self._fetcher: Fetcher | None = None
+        self._config = common_config(settings) | {
+            "group.id": group or "fraudstream-unused",  # The client insists on one.
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+        }
         if group is None:
+            self._fetcher = Fetcher(self._config, topic)
             self.cover(placement.fresh)
-
-    def _connect(self, session_seconds: int) -> None:
-        self._session_seconds = session_seconds
-        self._consumer = Consumer(
-            common_config(self._settings)
-            | {
-                "group.id": self._group or "fraudstream-unused",  # The client insists on one.
-                "isolation.level": "read_committed",
-                "enable.auto.commit": False,
-                "enable.auto.offset.store": False,
-                "auto.offset.reset": "error",
-                "partition.assignment.strategy": "range",
-                "session.timeout.ms": session_seconds * 1000,
-                "max.poll.interval.ms": max(self._stall_seconds, session_seconds) * 1000,
-                "heartbeat.interval.ms": 1000,
-                "queued.max.messages.kbytes": 16_384,
-                "fetch.max.bytes": FETCH_BYTES,
-                "message.max.bytes": FETCH_BYTES,  # The client allows no more. It limits no read.
-                "fetch.queue.backoff.ms": 5,
-            }
-        )
-        if self._group is not None:
-            self._consumer.subscribe([self._topic], on_assign=self._assign, on_revoke=self._revoke)
+        else:
+            self._join(SESSION_SECONDS)
 
     def cover(self, partitions: Iterable[int]) -> None:
-        starts = self._starts or {}
-        added = {p: self._placement.start(p, None) for p in partitions if p not in starts}
-        if added:
-            self._consumer.incremental_assign(
-                [TopicPartition(self._topic, *at) for at in added.items()]
-            )
-        self._starts = starts | added
+        assert self._fetcher is not None
+        known = self._fetcher.positions()
+        self._fetcher.add({p: self._placement.start(p, None) for p in partitions if p not in known})
 
     def poll(self, limit: int, timeout: float) -> Batch:
-        action = f"read topic {self._topic}"
-        with translated(action):
-            # consume() alone would hold a ready message for the whole timeout.
-            first = self._consumer.poll(timeout)
-            generation = self._generation
-            messages = [] if first is None else self._take(first, limit)
-            for error in filter(None, map(Message.error, messages)):
-                if error.code() != KafkaError.INVALID_SESSION_TIMEOUT:
-                    raise failure(action, error)
-                longer = longer_session_timeout(self._session_seconds)
-                close_soon(self._consumer.close)
-                self._connect(longer)
-                self._starts = None
-                break
-            if self._starts is None:
-                return Batch.unsettled(generation)
-            if generation != self._generation:
-                raise Interrupted("the group rebalanced in the middle of a batch")
-            read = self._consumer.position([TopicPartition(self._topic, p) for p in self._starts])
-        positions = {at.partition: max(at.offset, self._starts[at.partition]) for at in read}
+        with translated(f"read topic {self._topic}"):
+            self._follow_group(timeout if self._fetcher is None else 0)
+            if self._fetcher is None:
+                return Batch.unsettled(self._generation)
+            messages = self._fetcher.take(limit, timeout)
+            positions = self._fetcher.positions()
         values = list(map(Message.value, messages))
         return Batch(
             values,
             lambda index: self._record(messages[index]),
             positions,
-            generation,
+            self._generation,
             lambda: cast(Iterable[int], map(Message.partition, messages)),
             lambda: read_headers(messages),
         )
 
     def close(self) -> None:
-        close_soon(self._consumer.close)
+        if self._member is not None:
+            close_soon(self._member.close)
+        self._stop_fetching()
 
-    def _take(self, first: Message, limit: int) -> list[Message]:
-        """Add the messages that are ready, up to `limit` messages or about `POLL_BYTES`."""
-        messages, size = [first], len(first)
-        while len(messages) < limit and size < POLL_BYTES:
-            step = self._consumer.consume(min(POLL_STEP, limit - len(messages)), 0)
-            messages += step
-            size += sum(map(len, step))
-            if len(step) < POLL_STEP:
-                break
-        return messages
+    def _join(self, session_seconds: int) -> None:
+        self._session_seconds = session_seconds
+        self._member = Consumer(
+            self._config
+            | {
+                "partition.assignment.strategy": "range",
+                "session.timeout.ms": session_seconds * 1000,
+                "max.poll.interval.ms": max(self._stall_seconds, session_seconds) * 1000,
+                "heartbeat.interval.ms": 1000,
+            }
+        )
+        self._member.subscribe([self._topic], on_assign=self._assign, on_revoke=self._revoke)
+
+    def _follow_group(self, timeout: float) -> None:
+        """Let the member run its rebalance callbacks. It returns nothing but errors."""
+        if self._member is None:
+            return
+        event = self._member.poll(timeout)
+        if event is None or (error := event.error()) is None:
+            return
+        if error.code() != KafkaError.INVALID_SESSION_TIMEOUT:
+            raise KafkaException(error)
+        longer = longer_session_timeout(self._session_seconds)
+        close_soon(self._member.close)
+        self._join(longer)
+
+    def _stop_fetching(self) -> None:
+        fetcher, self._fetcher = self._fetcher, None
+        if fetcher is not None:
+            fetcher.close()
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # A dead owner's transaction must expire before its offsets can be read.
@@ -138,14 +122,15 @@ class LibrdkafkaReader:
                 raise KafkaException(at.error)
             offset = at.offset if at.offset >= 0 else None
             starts[at.partition] = self._placement.start(at.partition, offset, at.metadata)
-        consumer.assign([TopicPartition(self._topic, *at) for at in starts.items()])
+        consumer.assign([])
         # Taken now, not at the commit, so that the broker fences work from an older generation.
         self._membership = consumer.consumer_group_metadata()
-        self._starts = starts
+        self._fetcher = Fetcher(self._config, self._topic)
+        self._fetcher.add(starts)
         self._generation += 1
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._starts = None
+        self._stop_fetching()
 
     def _record(self, message: Message) -> Record:
         return Record(

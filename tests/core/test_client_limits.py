@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain
 
 import pytest
@@ -100,3 +101,22 @@ def test_scorers_and_subscribers_join_a_cluster_that_demands_a_long_session(
     cli("score", "--until-caught-up", *topics.flags(client=client))
     where = [f"--bootstrap={demanding_broker}", f"--alerts-topic={topics.alerts}"]
     assert "the-fraud" in cli("alerts", f"--group={name}", "--until-caught-up", *where).stdout
+
+
+def test_no_message_is_lost_or_repeated_when_their_size_changes(topics, client):
+    """librdkafka is replaced by a client with another fetch size at each of these changes."""
+    offsets = []
+    settings = topics.settings(client=client)
+    with closing(open_pipe(settings, topics.group, topics.group, Placement())) as pipe:
+
+        def read_to(end):
+            batch = pipe.poll(700, 0.1)
+            offsets.extend(record.offset for record in batch.records())
+            return batch.positions == {0: end, 1: 0, 2: 0}
+
+        end = 0
+        for count, size in [(4000, 100), (100, 200_000), (4000, 100)]:
+            send_compressed(topics, count, size)
+            end += count
+            wait_for(partial(read_to, end))
+    assert offsets == list(range(end))
