@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
+from random import Random
 
 import pytest
 from confluent_kafka import Producer
@@ -35,11 +36,14 @@ def test_a_group_settles_when_its_joins_end_between_polls(topics, client):
 
 
 def send_compressed(topics, count, size):
+    """zstd shrinks these messages to about one 500th of their size."""
     producer = Producer(
         {"bootstrap.servers": topics.bootstrap, "compression.type": "zstd", "linger.ms": 50}
     )
+    random = Random(0)
     for _ in range(count):
-        producer.produce(topics.transactions, bytes(size), partition=0)
+        value = random.randbytes(size // 500).ljust(size)
+        producer.produce(topics.transactions, value, partition=0)
     assert producer.flush(60) == 0
 
 
@@ -58,18 +62,18 @@ def test_a_poll_of_large_messages_is_limited_by_bytes(topics, client):
 
 
 def test_librdkafka_does_not_decompress_a_whole_backlog_at_once(topics):
-    """The topic loses its messages after the first poll, so the rest were already in memory."""
-    send_compressed(topics, 5000, 200_000)
+    """The messages are deleted after the first poll. Only those in memory can still be read."""
+    send_compressed(topics, 1000, 200_000)
     counts = []
     settings = topics.settings(client="librdkafka")
     with closing(open_follower(settings, topics.transactions, {0: 0})) as follower:
         wait_for(lambda: follower.poll(1, 0.1).values)
         with topics.admin() as admin:
-            admin.delete_records({TopicPartition(topics.transactions, 0): 5000})
+            admin.delete_records({TopicPartition(topics.transactions, 0): 1000})
 
         def read_all():
             counts.append(len(follower.poll(20, 0.1).values))
-            return sum(counts) == 4999
+            return sum(counts) == 999
 
         with pytest.raises(OffsetsGone):
             wait_for(read_all)
