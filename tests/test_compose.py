@@ -56,6 +56,12 @@ def test_ports_are_on_loopback_and_nobody_is_root(services):
         assert service.get("user", own_user if "build" in service else "root") not in ("root", "0")
 
 
+def test_the_final_image_installs_the_openmp_library_that_lightgbm_needs():
+    final_stage = (CHECKOUT / "Dockerfile").read_text().split("\nFROM ")[-1]
+    as_root, _ = final_stage.split("\nUSER ")
+    assert re.search(r"apt-get install .*\blibgomp1\b", as_root)
+
+
 def test_only_the_trainer_waits_for_a_profile(services):
     assert [name for name, service in services().items() if "profiles" in service] == ["trainer"]
 
