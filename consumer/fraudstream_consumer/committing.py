@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from fraudstream.card import Card
+from fraudstream.kafka.deadline import in_background
 from fraudstream.kafka.interface import Batch, Offsets, Outgoing, Pipe
 from fraudstream.kafka.watch import Watch
 from fraudstream.statistics import HEARTBEAT_SECONDS
@@ -82,7 +83,8 @@ class Committer:
         feed_problems: Mapping[str, str],
         beat: bool,
     ) -> None:
-        self._watch.require_same_topic()
+        # The answer arrives while the transaction is being written, so alerts do not wait for it.
+        same_topic = in_background(self._watch.require_same_topic)
         lag, tallies = self._watch.lag(positions), self._tallies
         reports = [
             tally.report(
@@ -96,7 +98,9 @@ class Committer:
             for tally in tallies
         ]
         statistics = map(self._publisher.statistics, reports)
-        self._pipe.commit([*messages, *statistics, *self._memory.changes(positions)], positions)
+        self._pipe.commit(
+            [*messages, *statistics, *self._memory.changes(positions)], positions, same_topic.result
+        )
         self._progress.add(reports, positions)
         self._committed, self._tallies = positions, tallies[-1:]
         self._due = time.monotonic() + COMMIT_SECONDS

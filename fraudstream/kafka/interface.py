@@ -177,11 +177,16 @@ class Follower(Reader, Protocol):
 class Pipe(Reader, Protocol):
     """A group member that writes its results and its offsets in one transaction."""
 
-    def commit(self, messages: Sequence[Outgoing], offsets: Offsets) -> None:
+    def commit(
+        self,
+        messages: Sequence[Outgoing],
+        offsets: Offsets,
+        confirm: Callable[[], None] = lambda: None,
+    ) -> None:
         """Commit both or neither, as the owner of the last batch's partitions.
 
         After `Interrupted` either may have happened. Opening a pipe with the same transactional
-        id settles which.
+        id settles which. `confirm` is called just before the commit, and raises to abort it.
         """
 
 

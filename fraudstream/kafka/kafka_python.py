@@ -1,7 +1,7 @@
 """The interface on kafka-python. It also gives the plain reader that subscribers use."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
@@ -248,7 +248,12 @@ class KafkaPythonPipe(KafkaPythonReader):
                 close_producer(self._producer)
                 raise
 
-    def commit(self, messages: Sequence[Outgoing], offsets: Offsets) -> None:
+    def commit(
+        self,
+        messages: Sequence[Outgoing],
+        offsets: Offsets,
+        confirm: Callable[[], None] = lambda: None,
+    ) -> None:
         producer, membership = self._producer, self._placed[1]
         if membership.generation_id < 0:  # The broker would take this as "do not fence me".
             raise Interrupted("the group has dropped this scorer")
@@ -265,6 +270,7 @@ class KafkaPythonPipe(KafkaPythonReader):
                     for write in writes:
                         write.get(TRANSACTION_SECONDS)
             producer.send_offsets_to_transaction(self._with_topic(offsets), membership)
+            confirm()
             producer.commit_transaction()
 
         try:

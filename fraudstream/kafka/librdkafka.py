@@ -161,7 +161,12 @@ class LibrdkafkaPipe(LibrdkafkaReader):
                 self._producer.list_topics(topic, timeout=SESSION_SECONDS)
         super().__init__(settings, settings.topic, group, placement, stall_seconds)
 
-    def commit(self, messages: Sequence[Outgoing], offsets: Offsets) -> None:
+    def commit(
+        self,
+        messages: Sequence[Outgoing],
+        offsets: Offsets,
+        confirm: Callable[[], None] = lambda: None,
+    ) -> None:
         producer, membership = self._producer, self._membership
         metadata = self._placement.identity.metadata
 
@@ -176,8 +181,9 @@ class LibrdkafkaPipe(LibrdkafkaReader):
                         TopicPartition(self._topic, *at, metadata) for at in offsets.items()
                     ]
                     producer.send_offsets_to_transaction(positions, membership, TRANSACTION_SECONDS)
+                    confirm()
                     producer.commit_transaction(TRANSACTION_SECONDS)
-                except KafkaException:
+                except (KafkaException, FraudstreamError):
                     with suppress(KafkaException):
                         producer.abort_transaction(2)
                     raise
