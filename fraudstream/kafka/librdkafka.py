@@ -1,5 +1,6 @@
 """Writing with confluent-kafka: plainly, and in transactions."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -23,8 +24,13 @@ from fraudstream.kafka.interface import (
 )
 from fraudstream.kafka.librdkafka_connection import REFUSALS, common_config, failure, translated
 from fraudstream.kafka.librdkafka_reader import LibrdkafkaReader
+from fraudstream.kafka.librdkafka_recovery import StuckProducerCheck
 from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
 from fraudstream.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+PURGED = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
 
 
 def producer_config(settings: KafkaSettings) -> dict[str, Any]:
@@ -47,14 +53,14 @@ class LibrdkafkaWriter:
     def __init__(self, settings: KafkaSettings, topic: str, size_limit: int) -> None:
         self._topic = topic
         self._action = f"write to topic {topic} at {settings.bootstrap}"
-        self._producer = Producer(
-            producer_config(settings)
-            | {
-                "linger.ms": 2,
-                "batch.size": batch_size(size_limit),
-                "delivery.timeout.ms": int(settings.give_up_after * 1000),
-            }
-        )
+        config = producer_config(settings) | {
+            "linger.ms": 2,
+            "batch.size": batch_size(size_limit),
+            "delivery.timeout.ms": int(settings.give_up_after * 1000),
+        }
+        self._producer = Producer(config)
+        self._stuck_check = StuckProducerCheck(partial(Producer, config), topic)
+        self._replacing = False
         self._sent = 0
         self._failed = 0
         self._first_failed = 0
@@ -65,11 +71,13 @@ class LibrdkafkaWriter:
             self._producer.list_topics(topic, timeout=SESSION_SECONDS)
 
     def send(self, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
-        producer = self._producer
         room = queue_room(values)
-        self._serve(producer.poll, 0)
-        while len(producer) > room and self._error is None:
-            self._serve(producer.poll, 0.05)
+        self._serve(self._producer.poll, 0)
+        self._replace_if_stuck()
+        while len(self._producer) > room and self._error is None:
+            self._serve(self._producer.poll, 0.05)
+            self._replace_if_stuck()
+        producer = self._producer
         if self._fatal or self._error:
             self.flush()
         report = partial(self._on_failure, self._sent, values)
@@ -97,6 +105,7 @@ class LibrdkafkaWriter:
         while self._serve(self._producer.flush, 0.1):
             if self._error is not None:
                 self._producer.purge(in_flight=False)
+            self._replace_if_stuck()
         if error := self._fatal or self._error:
             raise failure(self._action, error)
 
@@ -107,6 +116,26 @@ class LibrdkafkaWriter:
 
     def close(self) -> None:
         close_producer(self._producer)
+
+    def _replace_if_stuck(self) -> None:
+        if self._error or self._fatal:
+            return
+        old = self._producer
+        new = self._stuck_check.replacement(old, self._sent)
+        if new is None:
+            return
+        log.warning(
+            "the Kafka client did not reconnect, so a new one sends its waiting messages to topic "
+            "%s; those that were on their way when the broker stopped may arrive twice",
+            self._topic,
+        )
+        # The purge reports each waiting message, in order, and `_on_failure` sends it again.
+        self._producer, self._replacing = new, True
+        with translated(self._action):
+            old.purge()
+            old.flush()
+        self._replacing = False
+        close_producer(old)
 
     def _serve(self, call: Callable[[float], int], seconds: float) -> int:
         """Poll or flush. The client raises a fatal error once, from whichever comes next."""
@@ -119,6 +148,10 @@ class LibrdkafkaWriter:
     def _on_failure(
         self, first: int, values: Sequence[bytes], error: KafkaError | None, message: Message
     ) -> None:
+        if self._replacing and error is not None and error.code() in PURGED:
+            report = partial(self._on_failure, first, values)
+            self._producer.produce(self._topic, message.value(), message.key(), -1, report)
+            return
         if self._error is None:
             self._error, self._first_failed = error, first + len(values)
         self._failed += 1
