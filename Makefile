@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode --editable
-PACKAGES := fraudstream producer consumer trainer console
+PACKAGES := fraudstream producer consumer trainer dashboard console
 
 .PHONY: demo install test lint chaos bench bench-cards reproduce constraints kafka-jars
 

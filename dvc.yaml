@@ -10,12 +10,10 @@ stages:
       --out pipeline/split.npz
     deps:
       - ${data}
-      - fraudstream/fingerprints.py
-      - fraudstream/roles.py
+      - fraudstream/batch
+      - fraudstream/features
       - fraudstream/tables
-      - trainer/fraudstream_trainer/labelled.py
-      - trainer/fraudstream_trainer/split_file.py
-      - trainer/fraudstream_trainer/splits.py
+      - trainer/fraudstream_trainer/data
     outs:
       - pipeline/split.npz
 
@@ -25,11 +23,8 @@ stages:
       --out pipeline/model.onnx
     deps:
       - pipeline/split.npz
-      - fraudstream/card.py
-      - fraudstream/fingerprints.py
-      - fraudstream/model.py
-      - fraudstream/model_file.py
-      - fraudstream/quality.py
+      - fraudstream/model
+      - fraudstream/monitoring
       - trainer/fraudstream_trainer
     outs:
       - pipeline/model.onnx
@@ -41,11 +36,10 @@ stages:
     deps:
       - ${data}
       - pipeline/model.onnx
-      - fraudstream/model.py
-      - fraudstream/quality.py
+      - fraudstream/monitoring
+      - fraudstream/pipeline
       - fraudstream/tables
-      - trainer/fraudstream_trainer/evaluation.py
-      - trainer/fraudstream_trainer/metrics.py
+      - trainer/fraudstream_trainer/evaluation
     metrics:
       - metrics.json:
           cache: false

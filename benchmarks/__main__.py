@@ -17,8 +17,8 @@ from benchmarks.stand import Stand
 from benchmarks.tables import markdown
 from benchmarks.targets import TARGETS
 from fraudstream.errors import FraudstreamError
-from fraudstream.model_file import shipped_model
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.model.file import shipped_model
 from fraudstream_console.broker import local_broker
 from fraudstream_console.broker.tether import tethered_directory
 

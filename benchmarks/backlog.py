@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.settings import KafkaSettings
+from fraudstream.codecs.encoding import ENCODERS
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream.tables import Source
-from fraudstream.wire.encoding import ENCODERS
 from fraudstream_producer.feed import Feed, Selection
 from fraudstream_producer.replay import Replay
 
@@ -54,7 +55,7 @@ def first_rows(data, model, count):
 
 
 def alerting(model, rows):
-    return model.assess(rows.matrix(model.card.inputs), rows.amounts).alerts
+    return Pipeline(model).run(rows).alerts
 
 
 def fill(settings, data, model, rows, wire_format):
@@ -66,12 +67,11 @@ def fill(settings, data, model, rows, wire_format):
     expected, fraud = set(), None
     for stretch in feed:
         if (alerts := alerting(model, stretch.rows)).any():
-            alerted = stretch.rows.where(alerts)
-            expected.update(alerted.ids.to_pylist())
-            fraud = alerted[:1].data
+            expected.update(stretch.rows.ids[alerts])
+            fraud = stretch.data(alerts.nonzero()[0][:1])
 
     producer = Producer({"bootstrap.servers": settings.bootstrap})
-    encoder = ENCODERS[wire_format](tuple(fraud.column_names), RUN)
+    encoder = ENCODERS[wire_format](tuple(fraud), RUN)
     for partition in range(settings.partitions):
         last = f"end-{partition}"
         producer.produce(settings.topic, encoder.encode([last], fraud)[0], last, partition)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fraudstream.model import Model
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_trainer import models
-from fraudstream_trainer.labelled import read_labelled
-from fraudstream_trainer.metrics import Sweep
-from fraudstream_trainer.splits import split_labelled
+from fraudstream_trainer.data.dataset import read_dataset
+from fraudstream_trainer.data.splits import split_dataset
+from fraudstream_trainer.evaluation.metrics import Sweep
 from fraudstream_trainer.training import train_model
 
 CUTS = (0.35, 0.48, 0.61, 0.74, 0.87, 1.0)
@@ -39,7 +39,7 @@ def folds(labelled, seeds):
 
         def precision(name, seed, past=past, fold=fold):
             # Neither model looks at the lesson's validation rows.
-            fitted = models.fit(name, models.Lesson(past, past, seed, lambda *_: None))
+            fitted = models.fit(name, models.TrainingContext(past, past, seed, lambda *_: None))
             return Sweep.of(fold.labels, fitted.native_logits(fold.inputs)).average_precision()
 
         ours, theirs = (
@@ -53,11 +53,11 @@ def folds(labelled, seeds):
 
 def test(labelled, seeds):
     """Intervals: the test rows are drawn again, and each draw is scored by every seed's model."""
-    split = split_labelled(labelled, 0.2, 0)
+    split = split_dataset(labelled, 0.2, 0)
     block, scores = split.test, []
     for seed in range(seeds):
         started = time.monotonic()
-        model = Model(train_model(split, "champion", seed).content, "champion")
+        model = OnnxModel(train_model(split, "champion", seed).content, "champion")
         seconds = time.monotonic() - started
         scores.append(model.score(block.inputs))
         print(f"seed {seed}: trained in {seconds:.0f} s, {microseconds(model, block):.2f} µs a row")
@@ -94,4 +94,4 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     run = {"folds": folds, "test": test}[arguments.what]
-    run(read_labelled(Source(arguments.data)), arguments.seeds)
+    run(read_dataset(Source(arguments.data)), arguments.seeds)

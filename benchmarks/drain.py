@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks.backlog import with_new_topic
 from benchmarks.pinned import group_of, pinned
-from fraudstream.kafka.cluster import Cluster
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream_console.broker.ports import LOOPBACK, free_port
 
 SILENCE_SECONDS = 90

@@ -11,7 +11,7 @@ from benchmarks.backlog import RUN, alerting, first_rows, with_new_topic
 from benchmarks.contenders import COMMITTING_ON_A_TIMER, SCORE, SCORERS
 from benchmarks.drain import watched
 from benchmarks.rounds import once_each
-from fraudstream.wire.encoding import JsonEncoder
+from fraudstream.codecs.encoding import JsonEncoder
 
 RATE = 10_000
 FRAUD_EVERY = 101
@@ -57,7 +57,9 @@ class Load:
         self._frauds, self._others = [], []
         for stretch in first_rows(stand.data, stand.model, POOL_ROWS):
             rows = stretch.rows
-            values = JsonEncoder(stretch.table.columns, RUN).encode([""] * len(rows), rows.data)
+            values = JsonEncoder(stretch.table.columns, RUN).encode(
+                [""] * len(rows), stretch.data()
+            )
             for value, alerts in zip(values, alerting(stand.model, rows), strict=True):
                 (self._frauds if alerts else self._others).append(value.removeprefix(b'{"id":"'))
 

@@ -14,8 +14,8 @@ from benchmarks.contenders import SCORE
 from benchmarks.drain import SILENCE_SECONDS, watched
 from benchmarks.pinned import Failed, group_of
 from benchmarks.rounds import once_each
-from fraudstream.history.spec import DAY
-from fraudstream_consumer.history.state_topic import topic_name
+from fraudstream.features.history.spec import DAY
+from fraudstream_consumer.state.state_topic import topic_name
 
 EACH = 5
 """Transactions of a card, all within the longest window."""

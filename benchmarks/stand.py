@@ -6,8 +6,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks.backlog import fill
-from fraudstream.model import Model
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.model.scoring import OnnxModel
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Stand:
 
     @cached_property
     def model(self):
-        return Model.load(self.model_file)
+        return OnnxModel.load(self.model_file)
 
     def chosen(self, contenders):
         return [each for each in contenders if each.key in self.only]

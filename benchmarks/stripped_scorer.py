@@ -5,8 +5,9 @@ The product has no such option, so they are patched out. A name that has moved i
 
 from unittest.mock import patch
 
+from fraudstream.pipeline import pipeline
 from fraudstream_console.cli import main
-from fraudstream_consumer import committing, judging
+from fraudstream_consumer import committing
 
 
 class NoTally:
@@ -27,8 +28,8 @@ def commit_no_reports(self, *arguments, commit=committing.Committer._commit, **n
 
 
 with (
-    patch.object(judging, "explain", no_reasons),
-    patch.object(committing, "Tally", NoTally),
+    patch.object(pipeline, "explain", no_reasons),
+    patch.object(committing, "StatisticsCollector", NoTally),
     patch.object(committing.Committer, "_commit", commit_no_reports),
 ):
     main()

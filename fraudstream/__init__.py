@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from fraudstream.errors import FraudstreamError
 
 if TYPE_CHECKING:
-    from fraudstream.alert import Alert
-    from fraudstream.subscription import subscribe
+    from fraudstream.kafka.subscription import subscribe
+    from fraudstream.messages.alert import Alert
 
 # onnxruntime reports to its maker unless this is set when it is first imported. Every module of
 # ours is imported after this one.
@@ -17,7 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __all__ = ["Alert", "FraudstreamError", "subscribe"]
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {"Alert": "fraudstream.alert", "subscribe": "fraudstream.subscription"}
+_HOMES = {"Alert": "fraudstream.messages.alert", "subscribe": "fraudstream.kafka.subscription"}
 
 
 def __getattr__(name: str) -> Any:

@@ -63,8 +63,8 @@ def bootstrap():
     if running := os.environ.get("FRAUDSTREAM_TEST_BOOTSTRAP"):
         yield running
         return
-    from fraudstream.kafka.cluster import Cluster
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.kafka_python.cluster import Cluster
+    from fraudstream.kafka.settings import KafkaSettings
     from fraudstream_console.broker import local_broker
 
     with local_broker() as broker:

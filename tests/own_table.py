@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from fraudstream.card_numbers import is_card_number
+from fraudstream.batch.card_numbers import is_card_number
 
 CARDS = [
     card

@@ -9,18 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fraudstream.card_numbers import is_card_number, mask_cards
-from fraudstream.outcome import read_outcome
-from fraudstream.roles import Roles
+from fraudstream.batch.card_numbers import is_card_number, mask_cards
+from fraudstream.batch.roles import Roles
+from fraudstream.messages.outcome import read_outcome
 from fraudstream.tables import Source
-from fraudstream_console.alert_table import alert_line
-from fraudstream_console.dashboard.board import Board
-from fraudstream_console.letter_listing import letter_fields, letter_line
-from fraudstream_trainer.labelled import read_labelled
-from tests.console.test_dashboard_board import batch, overview
-from tests.consumer.test_dead_letters import listed
-from tests.consumer.test_judging import alert_on
-from tests.dashboard import outcome
+from fraudstream_console.printing.alerts import alert_line
+from fraudstream_console.printing.dead_letters import letter_fields, letter_line
+from fraudstream_dashboard.board import Board
+from fraudstream_trainer.data.dataset import read_dataset
+from tests.consumer.dead_letters.test_dead_letters import listed
+from tests.consumer.test_processing import alert_on
+from tests.dashboard.browser import outcome
+from tests.dashboard.test_board import batch, overview
 from tests.own_table import own_rows, write_rows
 from tests.topics import FRAUD, message
 
@@ -127,7 +127,7 @@ def test_no_spelling_of_a_card_number_becomes_a_category(tmp_path):
     devices = ["phone", "tablet"] * 20 + spellings("4000120000000017")
     rows = [row | {"device": devices[at % len(devices)]} for at, row in enumerate(own_rows())]
     source = Source(write_rows(tmp_path / "own.csv", rows), Roles("fraud", "when", "amount"))
-    (device,) = (each for each in read_labelled(source).features.columns if each.name == "device")
+    (device,) = (each for each in read_dataset(source).features.columns if each.name == "device")
     assert set(device.categories) == {"phone", "tablet"}
 
 
@@ -179,7 +179,12 @@ importlib.import_module(sys.argv[1])
 
 
 @pytest.mark.parametrize(
-    "module", ["fraudstream.model", "fraudstream_consumer.scorer", "fraudstream_trainer.export"]
+    "module",
+    [
+        "fraudstream.model.scoring",
+        "fraudstream_consumer.scorer",
+        "fraudstream_trainer.export.model_file",
+    ],
 )
 def test_telemetry_is_off_before_onnxruntime_is_imported(module):
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}

@@ -16,7 +16,7 @@ from fraudstream_console.broker import Node
 from fraudstream_console.broker.jars import pinned_jars
 from fraudstream_console.broker.local import new_cluster_id
 from fraudstream_console.broker.ports import free_port
-from tests.dashboard import ask
+from tests.dashboard.browser import ask
 from tests.topics import wait_for
 
 CHECKOUT = Path(__file__).parents[1]

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from fraudstream.model_file import shipped_model
+from fraudstream.model.file import shipped_model
 from fraudstream_console.cli import COMMANDS
 from fraudstream_producer.synthetic import write_synthetic
 

@@ -5,13 +5,13 @@ from benchmarks.reproduce import protocols, table
 from benchmarks.reproduce.published import PUBLICATIONS, Publication
 from benchmarks.reproduce.runs import figures, under_protocol
 from fraudstream.tables import Source
-from fraudstream_trainer.labelled import read_labelled
+from fraudstream_trainer.data.dataset import read_dataset
 from tests.trainer import made_up
 
 
 @pytest.fixture(scope="module")
 def ulb(real_data):
-    return read_labelled(Source(real_data / "creditcard.csv.gz"))
+    return read_dataset(Source(real_data / "creditcard.csv.gz"))
 
 
 @pytest.mark.parametrize("source", PUBLICATIONS)

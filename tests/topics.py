@@ -7,9 +7,9 @@ from contextlib import closing
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.roles import ULB_INPUTS
-from fraudstream.settings import KafkaSettings
+from fraudstream.batch.roles import ULB_INPUTS
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
 
 GENUINE = dict.fromkeys(ULB_INPUTS, 0.0) | {"Time": 1.0, "Amount": 20.0}
 FRAUD = GENUINE | {

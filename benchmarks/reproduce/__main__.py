@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks.reproduce import table
 from benchmarks.reproduce.published import BASELINES, PUBLICATIONS
 from benchmarks.reproduce.runs import as_trained, under_protocol
+from fraudstream.batch.roles import ULB_INPUTS
 from fraudstream.errors import FraudstreamError
-from fraudstream.roles import ULB_INPUTS
 from fraudstream.tables import Source
-from fraudstream_trainer.labelled import read_labelled
-from fraudstream_trainer.splits import split_labelled
+from fraudstream_trainer.data.dataset import read_dataset
+from fraudstream_trainer.data.splits import split_dataset
 
 SEEDS = range(5)
 ULB_ROWS = 284_807
@@ -21,13 +21,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference-models.md"
 
 
 def reproduce(data: Path) -> None:
-    labelled = read_labelled(Source(data))
+    labelled = read_dataset(Source(data))
     if (labelled.columns, len(labelled)) != (ULB_INPUTS, ULB_ROWS) or labelled.times is None:
         raise FraudstreamError(
             f"{data} is not the whole ULB file, on which the figures were published: "
             "get it with 'fraudstream data fetch'"
         )
-    split = split_labelled(labelled, test_fraction=0.2, seed=0)
+    split = split_dataset(labelled, test_fraction=0.2, seed=0)
     lines: list[str] = []
     print(*table.HEADER, sep="\n")
     for name in (*PUBLICATIONS, *BASELINES):

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from benchmarks.reproduce.table import with_table
-from fraudstream.history.spec import DAY
-from fraudstream.model import Model
-from fraudstream.roles import Roles
+from fraudstream.batch.roles import Roles
+from fraudstream.features.history.spec import DAY
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
-from fraudstream_trainer.labelled import Labelled, read_labelled
-from fraudstream_trainer.metrics import Sweep
+from fraudstream_trainer.data.dataset import Dataset, read_dataset
+from fraudstream_trainer.data.splits import split_dataset
+from fraudstream_trainer.evaluation.metrics import Sweep
 from fraudstream_trainer.models import DEFAULT_MODEL, MODELS
-from fraudstream_trainer.splits import split_labelled
 
 BOOK_FOLDS = ("2018-07-25", "2018-08-01", "2018-08-08", "2018-08-15")
 """The first days of the training weeks."""
@@ -46,14 +46,14 @@ Scorer = Callable[[NDArray[np.float32]], NDArray[np.float64]]
 class Book:
     """All rows. `days` count from 1970."""
 
-    labelled: Labelled
+    labelled: Dataset
     cards: NDArray[np.int64]
     days: NDArray[np.int64]
 
 
 def read_book(path: Path) -> Book:
     """With the inputs that `train` gives it."""
-    labelled = read_labelled(Source(path, ROLES))
+    labelled = read_dataset(Source(path, ROLES))
     assert labelled.times is not None
     cards = pq.read_table(path, columns=[ROLES.entities[0]])[0].to_numpy()
     whole = labelled.take(np.arange(len(labelled)))
@@ -90,7 +90,7 @@ def card_precision(
 
 
 def measure_folds(
-    book: Book, starts: tuple[str, ...], learn: Callable[[Labelled], Scorer]
+    book: Book, starts: tuple[str, ...], learn: Callable[[Dataset], Scorer]
 ) -> Iterator[dict[str, float]]:
     for start in starts:
         training, rows = fold_rows(book, start)
@@ -108,11 +108,11 @@ def measure_folds(
         }
 
 
-def as_trained(name: str, week: Labelled, seed: int = 0) -> Scorer:
+def as_trained(name: str, week: Dataset, seed: int = 0) -> Scorer:
     """The file that `train --test-fraction 0` writes."""
     from fraudstream_trainer.training import train_model
 
-    return Model(train_model(split_labelled(week, 0, seed), name, seed).content, name).score
+    return OnnxModel(train_model(split_dataset(week, 0, seed), name, seed).content, name).score
 
 
 def main() -> None:

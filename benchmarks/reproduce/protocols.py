@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 
-from fraudstream_trainer.labelled import Labelled
-from fraudstream_trainer.metrics import f_score
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.samples import without_duplicates
+from fraudstream_trainer.evaluation.metrics import f_score
 from fraudstream_trainer.models.gaussian import Density
-from fraudstream_trainer.samples import without_duplicates
 
 PUBLISHED_STATE = 111
 SPARE_ROWS = 50_000
@@ -23,24 +23,24 @@ Rows = NDArray[np.intp]
 class Trial:
     """`spare` holds genuine rows that a balanced sample left out, to count false alerts on."""
 
-    training: Labelled
-    validation: Labelled
-    test: Labelled
-    final_test: Labelled | None = None
-    spare: Labelled | None = None
+    training: Dataset
+    validation: Dataset
+    test: Dataset
+    final_test: Dataset | None = None
+    spare: Dataset | None = None
 
 
-Protocol = Callable[[Labelled, int], Trial]
+Protocol = Callable[[Dataset, int], Trial]
 
 
-def all_rows(labelled: Labelled, seed: int) -> Trial:
+def all_rows(labelled: Dataset, seed: int) -> Trial:
     """20% test, then 20% validation. The source fixes the split; the seed moves only the net."""
     rest, test = _hold_out(np.arange(len(labelled)), 0.2, PUBLISHED_STATE)
     training, validation = _hold_out(rest, 0.2, PUBLISHED_STATE)
     return Trial(labelled.take(training), labelled.take(validation), labelled.take(test))
 
 
-def balanced_with_final_test(labelled: Labelled, seed: int) -> Trial:
+def balanced_with_final_test(labelled: Dataset, seed: int) -> Trial:
     sample, spare = _balanced_and_spare(labelled, seed)
     rest, final_test = _hold_out(sample, 0.1, PUBLISHED_STATE)
     rest, test = _hold_out(rest, 0.1, PUBLISHED_STATE)
@@ -48,7 +48,7 @@ def balanced_with_final_test(labelled: Labelled, seed: int) -> Trial:
     return Trial(*map(labelled.take, (training, validation, test, final_test, spare)))
 
 
-def balanced_80_20(labelled: Labelled, seed: int) -> Trial:
+def balanced_80_20(labelled: Dataset, seed: int) -> Trial:
     """A fifth of the 80% chooses the epoch."""
     sample, spare = _balanced_and_spare(labelled, seed)
     rest, test = _hold_out(sample, 0.2, seed)
@@ -56,14 +56,14 @@ def balanced_80_20(labelled: Labelled, seed: int) -> Trial:
     return Trial(*map(labelled.take, (training, validation, test)), spare=labelled.take(spare))
 
 
-def distinct_80_20(labelled: Labelled, seed: int) -> Trial:
+def distinct_80_20(labelled: Dataset, seed: int) -> Trial:
     """These models choose nothing on validation rows, so they are shown their training rows."""
     distinct = without_duplicates(labelled)
     training, test = map(distinct.take, _hold_out(np.arange(len(distinct)), 0.2, seed))
     return Trial(training, training, test)
 
 
-def genuine_training(labelled: Labelled, seed: int) -> Trial:
+def genuine_training(labelled: Dataset, seed: int) -> Trial:
     """Genuine rows 80/10/10; frauds 50/50 over validation and test. The hour is an input."""
     training, rest = _hold_out(np.flatnonzero(~labelled.labels), 0.2, seed)
     genuine = _hold_out(rest, 0.5, seed)
@@ -91,7 +91,7 @@ def _hold_out(rows: Rows, fraction: float, state: int) -> tuple[Rows, Rows]:
     return kept, held_out
 
 
-def _balanced_and_spare(labelled: Labelled, seed: int) -> tuple[Rows, Rows]:
+def _balanced_and_spare(labelled: Dataset, seed: int) -> tuple[Rows, Rows]:
     frauds = np.flatnonzero(labelled.labels)
     genuine = np.random.default_rng(seed).permutation(np.flatnonzero(~labelled.labels))
     return np.concatenate([frauds, genuine[: len(frauds)]]), genuine[len(frauds) :][:SPARE_ROWS]

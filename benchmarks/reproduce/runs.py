@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.reproduce.protocols import Protocol, genuine_training, swept_alpha
-from fraudstream.model import Model
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_trainer import models
-from fraudstream_trainer.labelled import Labelled
-from fraudstream_trainer.metrics import Sweep, f_score
-from fraudstream_trainer.splits import Split
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.splits import Split
+from fraudstream_trainer.evaluation.metrics import Sweep, f_score
 from fraudstream_trainer.training import train_model
 
 Figures = dict[str, float]
@@ -43,11 +43,13 @@ def figures(
 
 
 def under_protocol(
-    name: str, protocol: Protocol, labelled: Labelled, seed: int
+    name: str, protocol: Protocol, labelled: Dataset, seed: int
 ) -> tuple[Figures, Figures]:
     """The source's figures, and those of the same weights and cut at the natural fraud rate."""
     trial = protocol(labelled, seed)
-    lesson = models.Lesson(trial.training, trial.validation, seed, lambda fraction, detail: None)
+    lesson = models.TrainingContext(
+        trial.training, trial.validation, seed, lambda fraction, detail: None
+    )
     logits = models.fit(name, lesson).native_logits
     own: Figures = {}
     cut, others = 0.0, {"final test": trial.final_test}  # a logit of 0 is a probability of 0.5
@@ -69,6 +71,6 @@ def under_protocol(
 def as_trained(name: str, split: Split) -> Figures:
     """The test figures of the file that `train` writes."""
     assert split.test is not None
-    model = Model(train_model(split, name, seed=0).content, name)
+    model = OnnxModel(train_model(split, name, seed=0).content, name)
     test = split.test.with_time_as_input() if name in models.TAKING_TIME else split.test
     return figures(test.labels, model.score(test.inputs), model.card.threshold)

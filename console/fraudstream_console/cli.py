@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream_console.terminal import say
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream_console.printing.terminal import say
 
 COMMANDS = (
     "demo",
@@ -66,7 +66,7 @@ def main() -> None:
     try:
         fraudstream(prog_name="fraudstream")
     except FraudstreamError as error:
-        fail(str(error), 2 if isinstance(error, WrongCall) else 1)
+        fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except ModuleNotFoundError as error:
         extra = EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
         if extra is None:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fraudstream_console.terminal import progress, say
+from fraudstream_console.printing.terminal import progress, say
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -39,7 +39,12 @@ class Say(logging.Handler):
 
 def show_log() -> None:
     """Print our own log on stderr. The Kafka clients' logs stay off: errors carry their causes."""
-    for package in ("fraudstream", "fraudstream_consumer", "fraudstream_console"):
+    for package in (
+        "fraudstream",
+        "fraudstream_consumer",
+        "fraudstream_dashboard",
+        "fraudstream_console",
+    ):
         logger = logging.getLogger(package)
         logger.handlers = [Say()]
         logger.setLevel(logging.INFO)

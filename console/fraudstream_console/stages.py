@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream.errors import FraudstreamError, WrongCall
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream_console.cli import fail
 from fraudstream_console.commands.train import name_option, write_model
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import say
-from fraudstream_console.training_options import (
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.options.training import (
     policy_options,
     read_split,
     reading_options,
@@ -18,12 +17,13 @@ from fraudstream_console.training_options import (
     split_option,
     test_fraction_option,
 )
-from fraudstream_trainer.split_file import load_split, save_split
+from fraudstream_console.printing.terminal import say
+from fraudstream_trainer.data.split_file import load_split, save_split
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source
-    from fraudstream_trainer.reading import Reading
-    from fraudstream_trainer.thresholds import Policy
+    from fraudstream_trainer.data.options import Reading
+    from fraudstream_trainer.evaluation.thresholds import Policy
 
 out_option = click.option("--out", type=click.Path(path_type=Path), required=True)
 
@@ -68,4 +68,4 @@ if __name__ == "__main__":
     try:
         stages()
     except FraudstreamError as error:
-        fail(str(error), 2 if isinstance(error, WrongCall) else 1)
+        fail(str(error), 2 if isinstance(error, UsageError) else 1)

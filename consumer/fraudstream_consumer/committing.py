@@ -3,16 +3,17 @@
 import time
 from collections.abc import Mapping
 
-from fraudstream.card import Card
-from fraudstream.kafka.deadline import in_background
-from fraudstream.kafka.interface import Batch, Offsets, Outgoing, Pipe
-from fraudstream.kafka.watch import Watch
-from fraudstream.statistics import HEARTBEAT_SECONDS
-from fraudstream_consumer.judging import Judgement
-from fraudstream_consumer.memory import Memory
+from fraudstream.deadline import in_background
+from fraudstream.kafka.interface import MessageBatch, Offsets, TransactionalProcessor
+from fraudstream.kafka.lag_monitor import LagMonitor
+from fraudstream.messages.record import Outgoing
+from fraudstream.messages.statistics import HEARTBEAT_SECONDS
+from fraudstream.model.card import ModelCard
+from fraudstream_consumer.processing import MessageResult
 from fraudstream_consumer.publishing import Publisher
-from fraudstream_consumer.status import Progress
-from fraudstream_consumer.tally import Identity, Tally
+from fraudstream_consumer.state.store import StateStore
+from fraudstream_consumer.telemetry.statistics import ScorerIdentity, StatisticsCollector
+from fraudstream_consumer.telemetry.status import Progress
 
 COMMIT_SECONDS = 0.2
 """How long offsets may wait when there is nothing to publish with them."""
@@ -27,12 +28,12 @@ class Committer:
 
     def __init__(
         self,
-        pipe: Pipe,
+        pipe: TransactionalProcessor,
         publisher: Publisher,
-        watch: Watch,
-        who: Identity,
+        watch: LagMonitor,
+        who: ScorerIdentity,
         progress: Progress,
-        memory: Memory,
+        memory: StateStore,
     ) -> None:
         self._memory = memory
         self._pipe = pipe
@@ -42,15 +43,15 @@ class Committer:
         self._progress = progress
         self._generation = -1
         self._committed: Offsets = {}
-        self._tallies: list[Tally] = []
+        self._tallies: list[StatisticsCollector] = []
         """More than one if the model was changed since the last commit."""
         self._due = self._heartbeat = 0.0
 
     def commit(
         self,
-        batch: Batch,
-        card: Card,
-        judgement: Judgement,
+        batch: MessageBatch,
+        card: ModelCard,
+        judgement: MessageResult,
         refused: str | None,
         feed_problems: Mapping[str, str],
         *,
@@ -62,7 +63,7 @@ class Committer:
                 tally.clear_counts()
             self._progress.positions = {}
         if not self._tallies or self._tallies[-1].card is not card:
-            self._tallies.append(Tally(card))
+            self._tallies.append(StatisticsCollector(card))
         self._tallies[-1].add(batch, judgement, time.time())
         messages = self._publisher.messages(batch, judgement)
         positions, now = batch.positions, time.monotonic()

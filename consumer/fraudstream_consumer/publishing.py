@@ -2,12 +2,13 @@
 
 import msgspec
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.interface import Batch, Outgoing
+from fraudstream.kafka.interface import MessageBatch
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
-from fraudstream.statistics import Statistics, encode_statistics
-from fraudstream_consumer.dead_letters import dead_letter
-from fraudstream_consumer.judging import Judgement
+from fraudstream.messages.dead_letter import dead_letter
+from fraudstream.messages.record import Outgoing
+from fraudstream.messages.statistics import Statistics, encode_statistics
+from fraudstream_consumer.processing import MessageResult
 
 
 class Publisher:
@@ -19,7 +20,7 @@ class Publisher:
         alert_limit = cluster.size_limit(settings.alerts_topic) or CAUTIOUS_TOPIC_LIMIT
         self.size_limit = min(self._letter_limit, self._report_limit, alert_limit)
 
-    def messages(self, batch: Batch, judgement: Judgement) -> list[Outgoing]:
+    def messages(self, batch: MessageBatch, judgement: MessageResult) -> list[Outgoing]:
         settings = self._settings
         alerts = [
             Outgoing(

@@ -8,27 +8,27 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from fraudstream.kafka.clients import open_pipe
-from fraudstream.kafka.cluster import Cluster, Start
-from fraudstream.kafka.interface import Interrupted, Pipe, TopicRecreated
+from fraudstream.kafka.clients import open_processor
+from fraudstream.kafka.interface import RetriableError, TopicRecreated, TransactionalProcessor
+from fraudstream.kafka.kafka_python.cluster import Cluster, Start
+from fraudstream.kafka.lag_monitor import LagMonitor
 from fraudstream.kafka.schemas import PublishedSchemas
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.kafka.topics import transactions_topic
-from fraudstream.kafka.watch import Watch
-from fraudstream.model import Model
-from fraudstream.settings import KafkaSettings
-from fraudstream.statistics import ModelInUse
+from fraudstream.messages.statistics import ModelInUse
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.batching import BatchSize
 from fraudstream_consumer.committing import Committer
-from fraudstream_consumer.feed_checks import FeedMonitor
-from fraudstream_consumer.judging import Judge
-from fraudstream_consumer.memory import Memory
+from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
+from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.publishing import Publisher
-from fraudstream_consumer.replacements import AcceptedModel, Replacements
-from fraudstream_consumer.retry_headers import RetryFilter
-from fraudstream_consumer.status import Progress, Status
-from fraudstream_consumer.succession import Succession, described
-from fraudstream_consumer.tally import Identity
+from fraudstream_consumer.reloading.file_watcher import AcceptedModel, FileWatcher
+from fraudstream_consumer.reloading.reloader import ModelReloader, described
+from fraudstream_consumer.state.store import StateStore
+from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
+from fraudstream_consumer.telemetry.statistics import ScorerIdentity
+from fraudstream_consumer.telemetry.status import Progress, Status
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,9 @@ class Scorer:
     def __init__(
         self,
         settings: KafkaSettings,
-        model: Model,
+        model: OnnxModel,
         options: ScoreOptions,
-        replacements: Replacements | None = None,
+        replacements: FileWatcher | None = None,
     ) -> None:
         if options.shadow:
             settings = settings.for_shadow()
@@ -62,7 +62,7 @@ class Scorer:
         self._options = options
         self._model = model
         self._replacements = replacements
-        self._running: tuple[Watch, Succession] | None = None
+        self._running: tuple[LagMonitor, ModelReloader] | None = None
         self._draining = options.until_caught_up
         self._progress = Progress()
         self._monitor = FeedMonitor(settings.topic)
@@ -100,7 +100,7 @@ class Scorer:
         """
         settings, options = self._settings, self._options
         topic, group = settings.topic, options.group
-        who = Identity(topic, group, uuid.uuid4().hex, options.shadow, settings.alerts_topic)
+        who = ScorerIdentity(topic, group, uuid.uuid4().hex, options.shadow, settings.alerts_topic)
         # Scorers that shared an id would fence each other.
         transactional_id = f"{group}-{who.scorer}"
         with ExitStack() as stack:
@@ -111,17 +111,17 @@ class Scorer:
             cluster.ensure_topics(
                 settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
             )
-            watch = stack.enter_context(closing(Watch(cluster, topic, group)))
+            watch = stack.enter_context(closing(LagMonitor(cluster, topic, group)))
             memory = stack.enter_context(closing(self._memory(cluster, watch, stop)))
             start = memory.begin_at(
                 start_offsets(
                     cluster, topic, group, options.start, skip_deleted=options.skip_deleted
                 )
             )
-            succession = Succession(
+            succession = ModelReloader(
                 self._model,
                 self._replacements,
-                lambda model: Judge(model, PublishedSchemas(cluster).new, memory.ledger),
+                lambda model: MessagePipeline(model, PublishedSchemas(cluster).new, memory.ledger),
             )
             self._running = watch, succession
             log.info(
@@ -134,7 +134,7 @@ class Scorer:
                     if recreated:
                         start, recreated = watch.move_to_new_topic(), False
                     publisher = Publisher(cluster, group)
-                    pipe = open_pipe(
+                    pipe = open_processor(
                         settings,
                         group,
                         transactional_id,
@@ -153,27 +153,27 @@ class Scorer:
                             "score the new topic under a new --group"
                         ) from error
                     recreated = True
-                except Interrupted as error:
+                except RetriableError as error:
                     memory.forget()
                     if not stop.is_set():
                         watch.failed(error)
                     stop.wait(POLL_SECONDS)
 
-    def _memory(self, cluster: Cluster, watch: Watch, stop: threading.Event) -> Memory:
+    def _memory(self, cluster: Cluster, watch: LagMonitor, stop: threading.Event) -> StateStore:
         if self._model.card.history is None:
-            return Memory()
+            return StateStore()
 
-        from fraudstream_consumer.history.card_memory import CardMemory
+        from fraudstream_consumer.state.history_store import HistoryStateStore
 
-        return CardMemory(cluster, watch, self._options.group, self._model.card, stop)
+        return HistoryStateStore(cluster, watch, self._options.group, self._model.card, stop)
 
     def _score(
         self,
-        pipe: Pipe,
-        succession: Succession,
-        memory: Memory,
+        pipe: TransactionalProcessor,
+        succession: ModelReloader,
+        memory: StateStore,
         committer: Committer,
-        watch: Watch,
+        watch: LagMonitor,
         stop: threading.Event,
     ) -> None:
         # Uncommitted messages are read again, so the checks must not keep their counts.

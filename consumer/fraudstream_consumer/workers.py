@@ -13,9 +13,9 @@ from multiprocessing.process import BaseProcess
 from typing import cast
 
 from fraudstream.errors import FraudstreamError
-from fraudstream_consumer.replacements import AcceptedModel
+from fraudstream_consumer.reloading.file_watcher import AcceptedModel
 from fraudstream_consumer.scorer import Scorer
-from fraudstream_consumer.status import Status
+from fraudstream_consumer.telemetry.status import Status
 
 log = logging.getLogger(__name__)
 

@@ -1,32 +1,35 @@
-"""Turns raw columns into a model's inputs, and into the values that people are shown."""
+"""Turns a batch's fields into a model's inputs."""
 
 import unicodedata
-from datetime import timedelta
+from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.alert import Value
-from fraudstream.card_numbers import LEAST_AS_A_NUMBER, mask_cards
-from fraudstream.features.columns import Columns, Texts, is_missing
-from fraudstream.features.schema import BOOLEANS, Column, Schema
-from fraudstream.features.times import EPOCH
+from fraudstream.batch.batch import Batch, NumberFields, Texts, is_missing
+from fraudstream.batch.numbers import parse_number
+from fraudstream.batch.schema import BOOLEANS, Column, Schema
 
 HOUR, DAY = 3600, 86_400
 WEEKDAY_OF_EPOCH = 3
-SHOWN_SECONDS = (-6.2e10, 2.5e11)
-"""Within the years 1 to 9999."""
-TEXT_LIMIT = 256
-"""Characters shown of any text, so that none can make an alert too large."""
+
+Inputs = NDArray[np.float32]
 
 
-def to_inputs(schema: Schema, columns: Columns) -> NDArray[np.float32]:
-    """`[rows, inputs]`, C-contiguous. A row's inputs depend on that row alone."""
-    inputs = np.zeros((columns.rows, len(schema.inputs)), np.float32)
+def to_inputs(schema: Schema, batch: Batch, history: Inputs | None = None) -> Inputs:
+    """The C-contiguous `[rows, inputs]` matrix: the schema's inputs, then the history features."""
+    fields = batch.fields
+    is_ready = isinstance(fields, NumberFields) and fields.names == schema.names
+    if is_ready and history is None:
+        return cast(NumberFields, fields).as_float32
+    width = len(schema.inputs)
+    inputs = np.zeros((len(batch), width + (0 if history is None else history.shape[1])), "f4")
     for column, span in zip(schema.columns, schema.spans, strict=True):
-        _write(column, columns.values[column.name], inputs[:, span])
+        _write(column, batch.field(column.name), inputs[:, span])
+    if history is not None:
+        inputs[:, width:] = history
     return inputs
 
 
@@ -44,7 +47,9 @@ def folded(category: str) -> str:
 def _write(column: Column, values: NDArray[Any], inputs: NDArray[np.float32]) -> None:
     if column.kind == "category":
         places = {folded(category): place for place, category in enumerate(column.categories)}
-        by_spelling = {text: places.get(folded(text), -1) for text in set(values)}
+        by_spelling = {text: places.get(folded(text)) for text in set(values)}
+        for text in [text for text, place in by_spelling.items() if place is None]:
+            by_spelling[text] = _place_by_value(text, column.categories)
         found = np.fromiter(map(by_spelling.__getitem__, values), np.intp, len(values))
         known = np.flatnonzero(found >= 0)
         inputs[known, found[known]] = 1
@@ -61,29 +66,12 @@ def _write(column: Column, values: NDArray[Any], inputs: NDArray[np.float32]) ->
         inputs[:, -1] = is_missing(values)
 
 
-def shown(schema: Schema, columns: Columns) -> list[dict[str, Value]]:
-    """Each row under its own names: `None` for a gap, a time in ISO form, no card number."""
-    by_column = (_shown(column, columns.values[column.name]) for column in schema.columns)
-    return [dict(zip(schema.names, row, strict=True)) for row in zip(*by_column, strict=True)]
-
-
-def _shown(column: Column, values: NDArray[Any]) -> list[Value]:
-    if column.kind == "category":
-        return [shown_text(text) or None for text in values]
-    if column.kind == "boolean":
-        return [bool(BOOLEANS[word.lower()]) if word else None for word in values]
-    if column.kind == "time":
-        moments = (EPOCH + timedelta(seconds=at) for at in values.clip(*SHOWN_SECONDS).tolist())
-        return [moment.isoformat().replace("+00:00", "Z") for moment in moments]
-    return list(map(shown_number, values.tolist()))
-
-
-def shown_text(text: str) -> str:
-    return mask_cards(text[: 2 * TEXT_LIMIT])[:TEXT_LIMIT]
-
-
-def shown_number(number: float) -> float | None:
-    """A huge one keeps six digits: a card number may have strayed into a column of numbers."""
-    if abs(number) < LEAST_AS_A_NUMBER:
-        return number
-    return None if np.isnan(number) else float(f"{number:.6g}")
+def _place_by_value(text: str, categories: Sequence[str]) -> int:
+    """The commonest category that is the same number or boolean, or -1. JSON sends `007` as 7."""
+    if text in ("true", "false"):
+        same = (BOOLEANS.get(category.lower()) == BOOLEANS[text] for category in categories)
+    elif (number := parse_number(text)) is not None:
+        same = (parse_number(category) == number for category in categories)
+    else:
+        return -1
+    return next((place for place, is_same in enumerate(same) if is_same), -1)

@@ -2,10 +2,17 @@
 
 from contextlib import closing
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.interface import STALL_SECONDS, Follower, Offsets, Pipe, Placement, Writer
+from fraudstream.kafka.interface import (
+    STALL_SECONDS,
+    Follower,
+    Offsets,
+    StartOffsets,
+    TransactionalProcessor,
+    Writer,
+)
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
-from fraudstream.settings import KafkaSettings
 
 
 def open_writer(settings: KafkaSettings, topic: str) -> Writer:
@@ -14,11 +21,11 @@ def open_writer(settings: KafkaSettings, topic: str) -> Writer:
         size_limit = cluster.size_limit(topic) or CAUTIOUS_TOPIC_LIMIT
 
     if settings.client == "librdkafka":
-        from fraudstream.kafka.librdkafka import LibrdkafkaWriter
+        from fraudstream.kafka.librdkafka.producers import LibrdkafkaWriter
 
         return LibrdkafkaWriter(settings, topic, size_limit)
 
-    from fraudstream.kafka.kafka_python import KafkaPythonWriter
+    from fraudstream.kafka.kafka_python.client import KafkaPythonWriter
 
     return KafkaPythonWriter(settings, topic, size_limit)
 
@@ -26,34 +33,36 @@ def open_writer(settings: KafkaSettings, topic: str) -> Writer:
 def open_follower(settings: KafkaSettings, topic: str, starts: Offsets) -> Follower:
     """Read the partitions in `starts`, from those offsets."""
     if settings.client == "librdkafka":
-        from fraudstream.kafka.librdkafka_reader import LibrdkafkaReader
+        from fraudstream.kafka.librdkafka.reader import LibrdkafkaReader
 
-        return LibrdkafkaReader(settings, topic, None, Placement(starts))
+        return LibrdkafkaReader(settings, topic, None, StartOffsets(starts))
 
-    from fraudstream.kafka.kafka_python import KafkaPythonReader
+    from fraudstream.kafka.kafka_python.client import KafkaPythonReader
 
-    return KafkaPythonReader(settings, topic, None, Placement(starts))
+    return KafkaPythonReader(settings, topic, None, StartOffsets(starts))
 
 
-def open_pipe(
+def open_processor(
     settings: KafkaSettings,
     group: str,
     transactional_id: str,
-    placement: Placement,
+    placement: StartOffsets,
     size_limit: int = DEFAULT_TOPIC_LIMIT,
     stall_seconds: int = STALL_SECONDS,
-) -> Pipe:
+) -> TransactionalProcessor:
     """Join `group` on the transactions topic, after ending what the id had left open.
 
     `size_limit` is the lowest `max.message.bytes` of the topics that it will write to.
     """
     if settings.client == "librdkafka":
-        from fraudstream.kafka.librdkafka import LibrdkafkaPipe
+        from fraudstream.kafka.librdkafka.producers import LibrdkafkaProcessor
 
-        return LibrdkafkaPipe(
+        return LibrdkafkaProcessor(
             settings, group, transactional_id, placement, size_limit, stall_seconds
         )
 
-    from fraudstream.kafka.kafka_python import KafkaPythonPipe
+    from fraudstream.kafka.kafka_python.client import KafkaPythonProcessor
 
-    return KafkaPythonPipe(settings, group, transactional_id, placement, size_limit, stall_seconds)
+    return KafkaPythonProcessor(
+        settings, group, transactional_id, placement, size_limit, stall_seconds
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from fraudstream.errors import FraudstreamError
+from fraudstream.messages.record import Headers, Outgoing, Record
 
 SESSION_SECONDS = 10
 """How long a silent group member keeps its partitions, unless the cluster demands longer."""
@@ -21,10 +22,8 @@ METADATA_SECONDS = 10
 Offsets = Mapping[int, int]
 """By partition, the offset to read next."""
 
-Headers = Sequence[tuple[str, bytes | None]]
 
-
-class Interrupted(FraudstreamError):
+class RetriableError(FraudstreamError):
     """The client is of no more use, but a new one may go on from the committed offsets."""
 
 
@@ -63,35 +62,8 @@ class TopicIdentity(NamedTuple):
         return not (same_cluster and self.topic_id) or topic_id == self.topic_id
 
 
-class Record(NamedTuple):
-    """A message as it was read."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp_ms: int
-    key: bytes | None
-    value: bytes | None
-    headers: Headers = ()
-
-    @property
-    def place(self) -> str:
-        return f"topic {self.topic}, partition {self.partition}, offset {self.offset}"
-
-
-class Outgoing(NamedTuple):
-    """A message to write."""
-
-    topic: str
-    key: bytes | None
-    value: bytes | None
-    headers: Sequence[tuple[str, bytes]] = ()
-    partition: int | None = None
-    """`None` leaves it to the key."""
-
-
 @dataclass(frozen=True)
-class Batch:
+class MessageBatch:
     """What one poll returned.
 
     `record(i)` is the whole message of `values[i]`, made only on request. `positions` covers
@@ -122,18 +94,20 @@ class Batch:
             return [record.headers for record in self.records()]
         return self.quick_headers()
 
-    def only(self, indexes: Sequence[int]) -> "Batch":
+    def only(self, indexes: Sequence[int]) -> "MessageBatch":
         values = [self.values[index] for index in indexes]
-        return Batch(values, lambda at: self.record(indexes[at]), self.positions, self.generation)
+        return MessageBatch(
+            values, lambda at: self.record(indexes[at]), self.positions, self.generation
+        )
 
     @classmethod
-    def unsettled(cls, generation: int) -> "Batch":
+    def unsettled(cls, generation: int) -> "MessageBatch":
         nothing: list[Record] = []
         return cls([], nothing.__getitem__, None, generation)
 
 
 @dataclass(frozen=True)
-class Placement:
+class StartOffsets:
     """Where a reader begins in each partition that it is given."""
 
     fresh: Offsets = field(default_factory=dict)
@@ -156,11 +130,11 @@ class Delivery(NamedTuple):
 
 
 class Reader(Protocol):
-    def poll(self, limit: int, timeout: float) -> Batch:
+    def poll(self, limit: int, timeout: float) -> MessageBatch:
         """Wait up to `timeout` seconds for one committed message, and no longer for more.
 
         Returns at most `limit` messages, and fewer if they are large (see `sizes.POLL_BYTES`).
-        Raises `Interrupted` or `OffsetsGone`.
+        Raises `RetriableError` or `OffsetsGone`.
         """
 
     def close(self) -> None:
@@ -174,7 +148,7 @@ class Follower(Reader, Protocol):
         """Also read those of `partitions` that are new."""
 
 
-class Pipe(Reader, Protocol):
+class TransactionalProcessor(Reader, Protocol):
     """A group member that writes its results and its offsets in one transaction."""
 
     def commit(
@@ -185,7 +159,7 @@ class Pipe(Reader, Protocol):
     ) -> None:
         """Commit both or neither, as the owner of the last batch's partitions.
 
-        After `Interrupted` either may have happened. Opening a pipe with the same transactional
+        After `RetriableError` either may have happened. Opening a pipe with the same transactional
         id settles which. `confirm` is called just before the commit, and raises to abort it.
         """
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
-from fraudstream.kafka.cluster import Cluster, TopicEnd
-from fraudstream.kafka.interface import SESSION_SECONDS, Interrupted, Offsets, Placement
-from fraudstream.kafka.kafka_python import KafkaPythonReader
+from fraudstream.kafka.interface import SESSION_SECONDS, Offsets, RetriableError, StartOffsets
+from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+from fraudstream.kafka.kafka_python.cluster import Cluster, TopicEnd
 from fraudstream.kafka.topics import schemas_topic
 
 if TYPE_CHECKING:
-    from fraudstream.wire.avro import AvroSchema
+    from fraudstream.codecs.avro import AvroSchema
 
 
 def publish_schema(cluster: Cluster, schema: "AvroSchema") -> None:
@@ -31,13 +31,13 @@ class PublishedSchemas:
 
     def new(self) -> list["AvroSchema"]:
         """Those published since the last call. Only an outage raises: junk must stop no scorer."""
-        from fraudstream.wire.avro import AvroSchema
+        from fraudstream.codecs.avro import AvroSchema
 
         cluster, topic = self._cluster, schemas_topic(self._cluster.settings).name
         try:
             end = cluster.end(topic) if cluster.has_topic(topic) else None
             texts = [] if end is None or end == self._read_to else self._read(topic, end.offsets)
-        except Interrupted:
+        except RetriableError:
             raise
         except FraudstreamError:  # Not permitted.
             return []
@@ -49,7 +49,7 @@ class PublishedSchemas:
         return schemas
 
     def _read(self, topic: str, ends: Offsets) -> list[bytes | None]:
-        placement = Placement(self._cluster.offsets(topic, "earliest"))
+        placement = StartOffsets(self._cluster.offsets(topic, "earliest"))
         deadline = time.monotonic() + SESSION_SECONDS
         texts: list[bytes | None] = []
         with closing(KafkaPythonReader(self._cluster.settings, topic, None, placement)) as reader:
@@ -58,4 +58,4 @@ class PublishedSchemas:
                 texts += batch.values
                 if all((batch.positions or {}).get(p, 0) >= end for p, end in ends.items()):
                     return texts
-        raise Interrupted(f"cannot read topic {topic} to its end")
+        raise RetriableError(f"cannot read topic {topic} to its end")

@@ -2,15 +2,15 @@
 
 import logging
 
-from fraudstream.kafka.cluster import Cluster, Start
-from fraudstream.kafka.interface import Placement
+from fraudstream.kafka.interface import StartOffsets
+from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 
 log = logging.getLogger(__name__)
 
 
 def start_offsets(
     cluster: Cluster, topic: str, group: str, start: Start, *, skip_deleted: bool
-) -> Placement:
+) -> StartOffsets:
     """Where `group` begins. Messages that it will never read are counted in a warning.
 
     Kafka drops the offsets of a group that is idle for long, and those of a deleted topic. Such a

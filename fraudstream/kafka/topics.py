@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
 
 if TYPE_CHECKING:
-    from fraudstream.history.spec import HistorySpec
+    from fraudstream.features.history.spec import HistorySpec
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from fraudstream.tables.source import Source
 
-__all__ = ["Rows", "Source", "Table", "open_table"]
+__all__ = ["Source", "Table", "open_table"]
 
 if TYPE_CHECKING:
-    from fraudstream.tables.rows import Rows
     from fraudstream.tables.table import Table, open_table
 else:
 

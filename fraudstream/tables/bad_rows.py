@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
+from fraudstream.batch.arrays import from_texts
 from fraudstream.files import whole_file
-from fraudstream.tables.arrays import from_texts
 from fraudstream.tables.source import BadRow
 from fraudstream.tables.writing import csv_lines
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from fraudstream.batch.arrays import from_texts
 from fraudstream.errors import FraudstreamError
-from fraudstream.tables.arrays import from_texts
 from fraudstream.tables.blocks import Block
 from fraudstream.tables.cells import Kind, Problems, filled, kind_of_cells
 from fraudstream.tables.dialect import find_dialect, split

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import median_high
 
+from fraudstream.batch.numbers import parse_number, without_currency
+from fraudstream.batch.roles import ULB_COLUMNS
 from fraudstream.errors import FraudstreamError
-from fraudstream.roles import ULB_COLUMNS
-from fraudstream.tables.cells import parse_number
 
 SAMPLE_LINES = 200
 MAX_TITLE_LINES = 30
@@ -112,7 +112,7 @@ def _decimal_mark(sample: Sequence[Sequence[str]]) -> str:
     marks = [
         fraction[1]
         for row in sample
-        for cell in map(str.strip, row)
+        for cell in map(without_currency, map(str.strip, row))
         if (fraction := FRACTION.fullmatch(cell)) and not MAYBE_THOUSANDS.fullmatch(cell)
     ]
     return "," if marks.count(",") > marks.count(".") else "."

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fraudstream.card_numbers import mask_cards
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream.features.schema import Schema
-from fraudstream.features.times import Clock
-from fraudstream.roles import NO_COLUMN, ULB_COLUMNS, ULB_INPUTS, Roles
+from fraudstream.batch.card_numbers import mask_cards
+from fraudstream.batch.names import fold
+from fraudstream.batch.roles import NO_COLUMN, ULB_COLUMNS, ULB_INPUTS, Roles
+from fraudstream.batch.schema import Schema
+from fraudstream.batch.times import Clock
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.cells import Kind
 from fraudstream.tables.source import Source
 from fraudstream.tables.survey import Survey
@@ -17,11 +18,11 @@ MAX_COLUMNS = 5_000
 USUAL_NAMES = {"label": "Class", "time": "Time", "amount": "Amount", "id": "id"}
 ROLE_KINDS = {"label": Kind.LABEL, "amount": Kind.NUMBER, "id": Kind.ID}
 INPUT_KINDS = {"number": Kind.NUMBER, "boolean": Kind.BOOLEAN, "category": Kind.TEXT}
-INDEX_NAME = re.compile(r"|index|level_0|unnamed:\d+(\.\d+)?|__index_level_\d+__")
+INDEX_NAME = re.compile(r"|index|level0|unnamed:\d+(\.\d+)?|indexlevel\d+")
 
 
 @dataclass(frozen=True)
-class Column:
+class FileColumn:
     position: int
     name: str
     kind: Kind
@@ -30,7 +31,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    read: tuple[Column, ...]
+    read: tuple[FileColumn, ...]
     columns: tuple[str, ...]
     """Those that are delivered as data."""
     kept: tuple[str, ...]
@@ -41,12 +42,8 @@ class Layout:
     """No model says which columns are needed."""
 
 
-def fold(name: str) -> str:
-    return "".join(name.split()).casefold()
-
-
 class Header:
-    """Finds columns whatever their letter case and spaces, and holds the name each goes by."""
+    """Finds columns by their folded names, and holds the name that each goes by."""
 
     def __init__(self, names: Sequence[str], file_name: str) -> None:
         if len(names) > MAX_COLUMNS:
@@ -66,7 +63,7 @@ class Header:
 
     def find(self, name: str, wanted_by: str = "") -> int:
         if not self.has(name):
-            raise WrongCall(
+            raise UsageError(
                 f"{self.file_name} has no column {name} ({wanted_by}): "
                 f"choose among {listed(self._spelt)}"
             )
@@ -113,7 +110,7 @@ def lay_out(
     kept = [header.find(name, "--keep") for name in keep]
     withheld = {single[role] for role in ("label", "id") if role in single}
     if clash := set(needed) & {*withheld, *entities, *(dropped if flags.drop else ())}:
-        raise WrongCall(
+        raise UsageError(
             f"{header.names[min(clash)]} is an input of the model: "
             "it cannot be given to --label, --id, --entity or --drop"
         )
@@ -125,11 +122,11 @@ def lay_out(
     ]
     for role in ("time", "amount"):
         if single.get(role) in unfit:
-            raise WrongCall(
+            raise UsageError(
                 f"the model reads {header.names[single[role]]} otherwise: omit --{role}"
             )
     if events and not (entities and "time" in single):
-        raise WrongCall(
+        raise UsageError(
             f"{source.name} needs a time and a card: name them with --time and --entity"
         )
 
@@ -141,7 +138,7 @@ def lay_out(
             [at for at in others if at not in {*ulb, *single.values(), *entities}]
         )
         kinds |= dict.fromkeys(ulb.intersection(others), Kind.NUMBER)
-    kinds |= dict.fromkeys(entities, Kind.ID)
+    kinds |= dict.fromkeys(entities, Kind.ENTITY)
     kinds |= {at: ROLE_KINDS.get(role, Kind.TIMESTAMP) for role, at in single.items()}
     kinds |= {at: INPUT_KINDS.get(column.kind, Kind.TIMESTAMP) for at, column in needed.items()}
     for position in kinds:
@@ -161,7 +158,9 @@ def lay_out(
         is_input = position in needed and needed[position].kind == "time"
         if is_input or (position == timed and position not in needed):
             kinds[position], clock = survey.time(position, inputs.clock, source.date_order)
-    strict = {at for at in kinds if at in ulb and kinds[at] not in (Kind.TEXT, Kind.ID)}
+    strict = {
+        at for at in kinds if at in ulb and kinds[at] not in (Kind.TEXT, Kind.ID, Kind.ENTITY)
+    }
     strict |= {*single.values(), *entities[:events], *needed}
     strict -= {at for at, column in needed.items() if column.optional}
 
@@ -171,7 +170,7 @@ def lay_out(
     hidden = withheld | (set(dropped) - {*needed, *kept})
     return Layout(
         read=tuple(
-            Column(at, header.names[at], kinds[at], at not in strict) for at in sorted(kinds)
+            FileColumn(at, header.names[at], kinds[at], at not in strict) for at in sorted(kinds)
         ),
         columns=named(sorted(kinds.keys() - hidden)),
         kept=named(kept),
@@ -216,7 +215,7 @@ def _find_roles(
         if said is not None and fold(said) != NO_COLUMN:
             position = header.find(said, f"--{role}")
             if position in found.values():
-                raise WrongCall(f"{said} is given two roles: name another column for --{role}")
+                raise UsageError(f"{said} is given two roles: name another column for --{role}")
             found[role] = position
     for role, usual in USUAL_NAMES.items():
         if getattr(flags, role) is not None:

@@ -3,7 +3,7 @@
 import io
 from typing import IO
 
-from fraudstream.errors import FraudstreamError, WrongCall
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.source import Source
 from fraudstream.tables.unpacking import DAMAGED_PACKING
 
@@ -18,7 +18,7 @@ class Lines:
             # Escaping lets an undecodable byte be reported with its line.
             self._text = io.TextIOWrapper(file, source.encoding, errors="surrogateescape")
         except LookupError as error:
-            raise WrongCall(
+            raise UsageError(
                 f"--encoding {source.encoding} is unknown: try utf-8, cp1252 or utf-16"
             ) from error
         self._source = source

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fraudstream.features.times import DateOrder
-from fraudstream.roles import Roles
+from fraudstream.batch.roles import Roles
+from fraudstream.batch.times import DateOrder
 
 STANDARD_STREAM = Path("-")
 DEFAULT_ENCODING = "utf-8-sig"

@@ -9,7 +9,8 @@ from statistics import median
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudstream.features.times import (
+from fraudstream.batch.numbers import parse_number
+from fraudstream.batch.times import (
     COMPACT,
     Clock,
     DateOrder,
@@ -18,7 +19,7 @@ from fraudstream.features.times import (
     readings_of,
 )
 from fraudstream.tables.blocks import Format
-from fraudstream.tables.cells import Kind, as_texts, filled, kind_of_cells, parse_number
+from fraudstream.tables.cells import Kind, as_texts, filled, kind_of_cells
 
 CELLS_TO_JUDGE_BY = 200
 SPREADSHEET_DAYS = (36_526, 51_136)
@@ -56,8 +57,8 @@ class Survey:
             with closing(self._cells([at])) as blocks:
                 later = (cell for block in blocks for cell in pc.unique(block[at]).to_pylist())
                 order = date_order_of(chain(cells, later))
-        clock = carded or Clock(compact=is_compact)
-        return Kind.TIMESTAMP, replace(clock, calendar=True, date_order=order)
+        clock = replace(carded or Clock(), calendar=True, date_order=order)
+        return Kind.TIMESTAMP, replace(clock, compact=clock.compact or is_compact)
 
     def holds_day_numbers(self, at: int) -> bool:
         """Whether a column looks like a spreadsheet's dates and times without their format."""

@@ -7,18 +7,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Batch, LazyColumn, objects
+from fraudstream.batch.roles import NO_COLUMN, Roles
+from fraudstream.batch.schema import Schema
+from fraudstream.batch.validation import Validator
 from fraudstream.errors import FraudstreamError
-from fraudstream.features.schema import Schema
-from fraudstream.roles import NO_COLUMN, Roles
-from fraudstream.tables.arrays import from_numpy, to_numpy
 from fraudstream.tables.blocks import Block, Format
 from fraudstream.tables.cells import Kind, convert
 from fraudstream.tables.delimited import Delimited
 from fraudstream.tables.layout import Layout, lay_out
 from fraudstream.tables.lines import Lines
-from fraudstream.tables.rows import Rows, seconds_of
 from fraudstream.tables.source import BadRow, Source
 from fraudstream.tables.survey import Survey
 from fraudstream.tables.unpacking import unpack
@@ -65,7 +65,7 @@ def _open_file(source: Source) -> Iterator[Format]:
 
 
 @dataclass(frozen=True)
-class Fault:
+class RowError:
     column: str | None
     problem: str
 
@@ -80,18 +80,19 @@ class Table:
         self.label_known = layout.label_known
         """False when some column could be a label, and nothing says whether one is."""
         self.columns = layout.columns
-        """Those of `Rows.data`."""
+        """The fields of its batches."""
         self.optional = frozenset(column.name for column in layout.read if column.optional)
         self.clock = layout.clock
         self.kept = layout.kept
-        """The names that the `keep` columns go by. The label and the id are not in `Rows.data`."""
+        """The names that the `keep` columns go by. They may include the label and the id."""
         self.skipped = 0
         self._source = source
         self._file = file
         self._read = layout.read
         self._reads_all = layout.reads_all
+        self._validator = Validator(layout.clock, file.decimal)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[Batch]:
         """A few thousand rows at a time, never none. The rows before a bad one arrive first."""
         seen = 0
         kinds = {column.position: column.kind for column in self._read}
@@ -112,49 +113,60 @@ class Table:
                 f"{self.name}: all {seen:,} rows are bad; run without --skip-bad-rows to see why"
             )
 
-    def read_all(self) -> Rows:
-        return Rows.join(list(self))
+    def read_all(self) -> Batch:
+        return Batch.concatenate(list(self))
+
+    def as_written(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """These columns of a batch, with dates as timestamps and other times in their own unit."""
+        kinds = {column.name: column.kind for column in self._read}
+        columns: dict[str, Any] = {}
+        for name in names:
+            if name in (self.roles.id, self.roles.label):
+                columns[name] = batch.ids if name == self.roles.id else batch.labels
+            else:
+                columns[name] = batch.field(name)
+            if kinds[name] is Kind.TIMESTAMP:
+                columns[name] = np.rint(columns[name] * 1e6).astype("int64").view("datetime64[us]")
+            elif kinds[name] is Kind.EPOCH and self.clock.ticks_per_second > 1:
+                columns[name] = np.rint(columns[name] * self.clock.ticks_per_second)
+        return columns
 
     def fraction_read(self) -> float | None:
         """`None` for a pipe, whose length is not known."""
         return self._file.fraction_read()
 
-    def _check(self, block: Block, first_number: int) -> tuple[Rows, dict[int, Fault]]:
-        faults = {at: Fault(None, problem) for at, problem in block.malformed.items()}
+    def _check(self, block: Block, first_number: int) -> tuple[Batch, dict[int, RowError]]:
+        faults = {at: RowError(None, problem) for at, problem in block.malformed.items()}
         values = {}
         for column in self._read:
             cells = block.cells[column.position]
             values[column.name], problems = convert(
-                cells, column.kind, self._file.decimal, optional=column.optional, clock=self.clock
+                cells, column.kind, self._validator, optional=column.optional
             )
             for at in problems.keys() - faults.keys():
-                faults[at] = Fault(column.name, problems[at])
+                faults[at] = RowError(column.name, problems[at])
         numbers = np.arange(first_number, first_number + len(block.lines), dtype=np.int64)
-
-        def role(name: str | None) -> Any:
-            return None if name is None else to_numpy(values[name])
-
         roles = self.roles
-        rows = Rows(
-            data=pa.Table.from_arrays([values[name] for name in self.columns], self.columns),
-            numbers=numbers,
-            ids=from_numpy(numbers).cast(pa.string()) if roles.id is None else values[roles.id],
-            times=None if roles.time is None else seconds_of(values[roles.time], self.clock),
-            amounts=role(roles.amount),
-            labels=role(roles.label),
+        batch = Batch(
+            positions=numbers,
+            roles=roles,
+            fields={name: values[name] for name in values if name not in (roles.id, roles.label)},
+            id_column=LazyColumn(_as_ids, numbers) if roles.id is None else values[roles.id],
+            run_column=np.broadcast_to(np.array("", object), len(numbers)),
+            labels=None if roles.label is None else (values[roles.label] == 1).astype(np.int8),
         )
-        return rows, faults
+        return batch, faults
 
-    def _skip(self, rows: Rows, block: Block, faults: dict[int, Fault]) -> Rows:
+    def _skip(self, rows: Batch, block: Block, faults: dict[int, RowError]) -> Batch:
         good = np.ones(len(rows), bool)
         good[list(faults)] = False
         self.skipped += len(faults)
         if self._source.on_skip:
             for at in sorted(faults):
                 self._source.on_skip(BadRow(block.lines[at], str(faults[at]), block.text(at)))
-        return rows.where(good)
+        return rows[good]
 
-    def _refusal(self, line: int, fault: Fault) -> FraudstreamError:
+    def _refusal(self, line: int, fault: RowError) -> FraudstreamError:
         ways_out = "--skip-bad-rows"
         for role in ("label", "time", "amount", "id"):
             if fault.column and fault.column == getattr(self.roles, role):
@@ -167,6 +179,10 @@ class Table:
         )
 
 
-def _in_parts(rows: Rows) -> Iterator[Rows]:
+def _as_ids(numbers: NDArray[np.int64]) -> NDArray[np.object_]:
+    return objects(list(map(str, numbers.tolist())))
+
+
+def _in_parts(rows: Batch) -> Iterator[Batch]:
     for start in range(0, len(rows), MAX_ROWS_AT_ONCE):
         yield rows[start : start + MAX_ROWS_AT_ONCE]

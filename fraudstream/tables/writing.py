@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudstream.batch.arrays import from_texts, text_scalar
 from fraudstream.files import whole_file
-from fraudstream.tables.arrays import from_texts, text_scalar
 from fraudstream.tables.source import STANDARD_STREAM
 
 

@@ -4,20 +4,20 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
+from numpy.typing import NDArray
 
-from fraudstream.card import Card
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream.features.schema import Schema
-from fraudstream.history.offline import TimeOrder
-from fraudstream.history.spec import spelt
-from fraudstream.model_inputs import open_for
-from fraudstream.tables import Rows, Source, Table, open_table
+from fraudstream.batch.batch import Batch
+from fraudstream.batch.schema import Schema
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.features.history.offline import TimeOrder
+from fraudstream.features.history.spec import spelt
+from fraudstream.model.card import ModelCard
+from fraudstream.pipeline.tables import open_for
+from fraudstream.tables import Source, Table, open_table
 
 
 class Place(NamedTuple):
@@ -39,21 +39,25 @@ class Stretch:
     """Consecutive rows of one lap."""
 
     table: Table
-    rows: Rows
+    rows: Batch
     lap: int
+
+    def data(self, rows: slice | NDArray[np.intp] = slice(None)) -> dict[str, NDArray[Any]]:
+        """The columns that the messages of these rows carry."""
+        return self.table.as_written(self.rows[rows], self.table.columns)
 
 
 class Feed:
     """From the second lap on, an id ends in `~LAP` and time goes on from the lap before."""
 
-    def __init__(self, source: Source, card: Card | None, selection: Selection) -> None:
+    def __init__(self, source: Source, card: ModelCard | None, selection: Selection) -> None:
         self._source = source
         self._card = card
         self.selection = selection
         self.history = card.history if card else None
         self.rereadable = not source.is_pipe
         if selection.loop and source.is_pipe:
-            raise WrongCall("--loop reads its input again and again: give a file, not a pipe")
+            raise UsageError("--loop reads its input again and again: give a file, not a pipe")
 
     def __iter__(self) -> Generator[Stretch, None, None]:
         (row, lap), left = self.selection.start, self.selection.limit or math.inf
@@ -64,8 +68,8 @@ class Feed:
                 _check_layout(table)
                 last = 0
                 for rows in table:
-                    last = int(rows.numbers[-1])
-                    first = int(rows.numbers.searchsorted(row))
+                    last = int(rows.positions[-1])
+                    first = int(rows.positions.searchsorted(row))
                     rows = rows[first : int(min(len(rows), first + left))]
                     if len(rows):
                         yield Stretch(table, self._on_lap(table, rows, lap), lap)
@@ -75,12 +79,12 @@ class Feed:
                 if last == 0:
                     raise FraudstreamError(f"{table.name} has no rows to send")
                 if row > last + 1:
-                    raise WrongCall(f"--start-row {row} is past the {last:,} rows of {table.name}")
+                    raise UsageError(f"--start-row {row} is past the {last:,} rows of {table.name}")
             if not self.selection.loop:
                 return
             row, lap = 1, lap + 1
 
-    def survey(self) -> Iterator[Rows]:
+    def survey(self) -> Iterator[Batch]:
         """The file once more, with only the columns that have a role."""
         card_roles = None if self._card is None else self._card.roles
         no_inputs = Schema(clock=None if self._card is None else self._card.features.clock)
@@ -109,31 +113,25 @@ class Feed:
             count += len(rows)
         return max(1, math.ceil((high - low) * count / max(1, count - 1)))
 
-    def _on_lap(self, table: Table, rows: Rows, lap: int) -> Rows:
+    def _on_lap(self, table: Table, rows: Batch, lap: int) -> Batch:
         if lap == 1:
             return rows
-        rows = replace(rows, ids=pc.binary_join_element_wise(rows.ids, str(lap), "~"))
+        rows = replace(rows, id_column=rows.ids + f"~{lap}")
         name = table.roles.time
         if name is None or rows.times is None:
             return rows
-        shift = (lap - 1) * self._lap_seconds
-        column = rows.data[name]
-        if pa.types.is_timestamp(column.type):
-            column = pc.add(column, timedelta(seconds=shift))
-        else:
-            column = pc.add(column, float(shift * table.clock.ticks_per_second))
-        data = rows.data.set_column(rows.data.column_names.index(name), name, column)
-        return replace(rows, data=data, times=rows.times + shift)
+        later = rows.times + (lap - 1) * self._lap_seconds
+        return replace(rows, fields={**rows.fields, name: later})
 
 
 def _check_layout(table: Table) -> None:
     if not table.label_known:
-        raise WrongCall(
+        raise UsageError(
             f"cannot tell which column of {table.name} is the label, and a label must not be "
             "sent: give --label COLUMN, --label none or --model FILE"
         )
     for name in {"id", "run"}.intersection(table.columns):
-        raise WrongCall(
+        raise UsageError(
             f"{table.name} has a column '{name}', and so has every message: "
             f"give --drop {name}, or rename the column"
         )

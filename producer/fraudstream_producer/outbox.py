@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fraudstream.batch.batch import Batch
 from fraudstream.kafka.interface import Writer
-from fraudstream.outcome import Outcome, encode_outcome
-from fraudstream.tables import Rows
+from fraudstream.messages.outcome import Outcome, encode_outcome
 from fraudstream_producer.feed import Place, Stretch
 from fraudstream_producer.pacing import Seconds
 
@@ -29,7 +29,7 @@ class Outbox:
         self._writer = writer
         self._run = run
         self._delay = delay
-        self._held: deque[tuple[int, Rows, Seconds]] = deque()
+        self._held: deque[tuple[int, Batch, Seconds]] = deque()
         self.acknowledged = 0
         self.still_open = 0
         """Of those, genuine labels of a live feed that were not published, as they are not known
@@ -38,11 +38,11 @@ class Outbox:
     @property
     def next_place(self) -> Place | None:
         """The first row whose outcome is still held."""
-        return Place(int(self._held[0][1].numbers[0]), self._held[0][0]) if self._held else None
+        return Place(int(self._held[0][1].positions[0]), self._held[0][0]) if self._held else None
 
     def hold(self, stretch: Stretch, clock: Seconds) -> None:
         """`clock` is the feed's time at each row, and never falls."""
-        slim = stretch.rows.only(stretch.table.roles.entities)
+        slim = stretch.rows.with_roles_only()
         self._held.append((stretch.lap, slim, clock + self._delay))
 
     def release(self, now: float, most: float = np.inf) -> None:
@@ -57,18 +57,18 @@ class Outbox:
             if count < len(rows):
                 self._held.appendleft((lap, rows[count:], due[count:]))
 
-    def _publish(self, rows: Rows, due: Seconds) -> None:
+    def _publish(self, rows: Batch, due: Seconds) -> None:
         def listed(values: Any) -> Sequence[Any]:
             return [None] * len(rows) if values is None else list(values.tolist())
 
         if not self._run and rows.times is not None:
             settled = (rows.labels == 1) | (rows.times + self._delay <= time.time())
             self.still_open += int((~settled).sum())
-            rows = rows.take(np.flatnonzero(settled))
+            rows = rows[settled]
             if not len(rows):
                 return
-        ids, names = rows.ids.to_pylist(), rows.data.column_names
-        entities = zip(*rows.data.to_pydict().values(), strict=True) if names else repeat(())
+        ids, names = rows.ids.tolist(), rows.roles.entities
+        entities = zip(*rows.entities.values(), strict=True) if names else repeat(())
         known = due if rows.times is None else rows.times + self._delay
         columns = map(listed, (rows.times, rows.amounts, rows.labels, known))
         outcomes = [

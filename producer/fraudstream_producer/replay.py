@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.errors import FraudstreamError, WrongCall
+from fraudstream.codecs.encoding import ENCODERS, Encoder
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.kafka.clients import open_writer
-from fraudstream.kafka.cluster import Cluster
 from fraudstream.kafka.interface import Writer
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.schemas import publish_schema
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import outcomes_topic, transactions_topic
-from fraudstream.settings import KafkaSettings
-from fraudstream.wire.encoding import ENCODERS, Encoder
 from fraudstream_producer.feed import Feed, Place, Stretch
 from fraudstream_producer.outbox import Outbox
 from fraudstream_producer.pacing import AtRate, AtSpeed, Pace, Seconds
@@ -97,7 +97,7 @@ class Replay:
         for rows in self._feed.survey():
             if rows.times is None:
                 return None
-            times = rows.times[rows.numbers >= selection.start.row][: int(min(left, len(rows)))]
+            times = rows.times[rows.positions >= selection.start.row][: int(min(left, len(rows)))]
             if len(times):
                 last = pace.due(len(times), times)[-1]
             left -= len(times)
@@ -122,15 +122,15 @@ class Replay:
             if history and self.label_delay is None and first.rows.labels is not None:
                 self.label_delay = history.label_delay
             if self._already_sent and self.label_delay is None:
-                raise WrongCall(
+                raise UsageError(
                     "--already-sent is for outcomes: give --label-delay, or use --start-row"
                 )
             if self.label_delay is not None and first.rows.labels is None:
-                raise WrongCall(
+                raise UsageError(
                     f"{first.table.name} has no labels to publish: name their column with --label"
                 )
             encoder = ENCODERS[self._format](first.table.columns, self._run, first.table.optional)
-            schema = encoder.schema(first.rows.data)
+            schema = encoder.schema(first.data())
             with closing(Cluster(settings)) as cluster:
                 cluster.ensure_topics(transactions_topic(settings, history))
                 if schema is not None:
@@ -165,7 +165,7 @@ class Replay:
         if self._rate is not None:
             return AtRate(self._rate)
         if first.rows.times is None:
-            raise WrongCall(
+            raise UsageError(
                 f"{first.table.name} has no time column to keep pace with: "
                 "give --rate N or --speed max, or name the column with --time"
             )
@@ -187,11 +187,11 @@ class Replay:
         clock = self._hold_outcomes(stretch, due)[skipped:]
         if not len(rows):
             return True
-        ids = rows.ids.to_pylist()
-        values = encoder.encode(ids, rows.data)
-        owners = rows.data[entities[0]].to_pylist() if entities else ids
+        ids = rows.ids.tolist()
+        values = encoder.encode(ids, stretch.data(slice(skipped, None)))
+        owners = rows.field(entities[0]).tolist() if entities else ids
         keys = [(owner or own).encode() for owner, own in zip(owners, ids, strict=True)]
-        self._unacknowledged.append((stretch.lap, rows.numbers))
+        self._unacknowledged.append((stretch.lap, rows.positions))
         sent = 0
         while sent < len(rows):
             if stop.is_set():

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fraudstream.roles import ULB_COLUMNS
-from fraudstream.tables.arrays import from_numpy
+from fraudstream.batch.arrays import from_numpy
+from fraudstream.batch.roles import ULB_COLUMNS
 from fraudstream.tables.writing import table_writer
 
 FRAUD_RATE = 0.0017

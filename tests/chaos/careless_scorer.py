@@ -2,10 +2,10 @@
 
 import time
 
-from fraudstream.kafka.librdkafka import LibrdkafkaPipe
+from fraudstream.kafka.librdkafka.producers import LibrdkafkaProcessor
 from fraudstream_console.cli import main
 
-commit = LibrdkafkaPipe.commit
+commit = LibrdkafkaProcessor.commit
 
 
 def commit_early(pipe, messages, offsets):
@@ -16,5 +16,5 @@ def commit_early(pipe, messages, offsets):
 
 
 if __name__ == "__main__":
-    LibrdkafkaPipe.commit = commit_early
+    LibrdkafkaProcessor.commit = commit_early
     main()

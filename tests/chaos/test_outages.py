@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.model import Model
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_console.broker import local_broker
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from fraudstream_producer.synthetic import write_synthetic
@@ -23,7 +23,7 @@ CLIENTS = ("librdkafka", "kafka-python")
 def test_a_refused_write_never_lets_the_offset_commit(topics, client, refusing):
     def score():
         options = ScoreOptions(group=topics.group, until_caught_up=True)
-        Scorer(topics.settings(client=client), Model.load(), options).run(threading.Event())
+        Scorer(topics.settings(client=client), OnnxModel.load(), options).run(threading.Event())
 
     topic = getattr(topics, refusing)
     topics.send([message(FRAUD, id="1"), b"junk"])

@@ -3,8 +3,8 @@
 import csv
 import subprocess
 
-from fraudstream.model import Model
-from fraudstream.model_file import shipped_model
+from fraudstream.model.file import shipped_model
+from fraudstream.model.scoring import OnnxModel
 from tests.cards import ROLE_FLAGS, payments
 from tests.chaos.lane import FRAUDSTREAM
 
@@ -19,13 +19,13 @@ class Workload:
         self.data = data
         self.models = models
         self.replay_flags = replay_flags
-        self.has_history = Model.load(models[0]).card.history is not None
+        self.has_history = OnnxModel.load(models[0]).card.history is not None
         self.threshold = 0.02 if self.has_history else 0.001
         """Low, so that nearly every batch has alerts to lose."""
         self._scores = {}
         for model in self.models:
             rows = csv.DictReader(run("predict", data, "--model", model, "--out=-").splitlines())
-            self._scores[Model.load(model).card.version] = [float(row["score"]) for row in rows]
+            self._scores[OnnxModel.load(model).card.version] = [float(row["score"]) for row in rows]
 
     @classmethod
     def of_ulb(cls, data, folder):

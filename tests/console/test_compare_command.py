@@ -4,10 +4,10 @@ import shlex
 import pytest
 from click.testing import CliRunner
 
-from fraudstream.model import Model
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_console.commands.compare import compare
-from fraudstream_trainer.evaluation import evaluate_model
+from fraudstream_trainer.evaluation.evaluate import evaluate_model
 from tests.trainer import made_up
 
 
@@ -34,7 +34,7 @@ def test_the_leaderboard_shows_a_failure_and_ends_with_how_to_stream_the_winner(
     assert "tree failed: cannot write my models/tree.onnx" in run.stderr
     verdict, _, command = run.stderr.splitlines()[-1].partition(": ")
     assert verdict.startswith(f"{first[0]} won on validation")
-    assert Model.load(tmp_path / shlex.split(command)[-1]).card.name == first[0]
+    assert OnnxModel.load(tmp_path / shlex.split(command)[-1]).card.name == first[0]
 
 
 def test_json_gives_the_test_figures_that_evaluate_finds_under_a_least_cost_policy(
@@ -46,7 +46,7 @@ def test_json_gives_the_test_figures_that_evaluate_finds_under_a_least_cost_poli
     call = ["own.csv", "--out", "out", "--json", *options]
     result = json.loads(CliRunner().invoke(compare, call, catch_exceptions=False).stdout)
     (entry,) = result["models"]
-    evaluated = evaluate_model(Model.load(tmp_path / entry["out"]), Source(data)).figures
+    evaluated = evaluate_model(OnnxModel.load(tmp_path / entry["out"]), Source(data)).figures
     for name in ("alerts", "amount_caught", "average_precision"):
         assert entry["test"][name] == pytest.approx(evaluated[name])
     low, high = entry["test"]["intervals"]["average_precision"]

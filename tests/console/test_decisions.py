@@ -6,13 +6,14 @@ import click
 import numpy as np
 import pytest
 
-from fraudstream.errors import WrongCall
-from fraudstream.kafka.interface import Batch, Record
-from fraudstream.model import Model
-from fraudstream_console.figures import card_fields
-from fraudstream_console.training_options import training_options
-from fraudstream_consumer.judging import Judge
-from fraudstream_trainer.thresholds import AlertBudget, BestF, LeastCost, PrecisionFloor
+from fraudstream.errors import UsageError
+from fraudstream.kafka.interface import MessageBatch
+from fraudstream.messages.record import Record
+from fraudstream.model.scoring import OnnxModel
+from fraudstream_console.options.training import training_options
+from fraudstream_console.printing.figures import card_fields
+from fraudstream_consumer.processing import MessagePipeline
+from fraudstream_trainer.evaluation.thresholds import AlertBudget, BestF, LeastCost, PrecisionFloor
 from tests.trainer import made_up
 
 
@@ -48,7 +49,7 @@ def test_flags_name_their_policy(flags, policy):
     ],
 )
 def test_flags_that_name_no_single_policy_are_a_wrong_call(flags, words):
-    with pytest.raises(WrongCall, match=words):
+    with pytest.raises(UsageError, match=words):
         plan_of(flags)
 
 
@@ -73,10 +74,10 @@ def test_predict_evaluate_the_card_and_the_stream_agree_on_least_cost(cli, data,
     _, scores, alerts = np.loadtxt(tmp_path / "scores.csv", delimiter=",", skiprows=1).T
     assert np.array_equal(alerts, scores * amounts > 5)
 
-    model = Model.load(by_cost)
+    model = OnnxModel.load(by_cost)
     values = [json.dumps(row).encode() for row in rows]
-    batch = Batch(values, lambda at: Record("t", 0, int(at), 0, None, values[at]), {}, 1)
-    streamed = Judge(model).judge(batch, datetime.now(UTC)).alerts
+    batch = MessageBatch(values, lambda at: Record("t", 0, int(at), 0, None, values[at]), {}, 1)
+    streamed = MessagePipeline(model).judge(batch, datetime.now(UTC)).alerts
     assert [alert.source.offset for alert in streamed] == np.flatnonzero(alerts).tolist()
     assert [alert.threshold for alert in streamed] == pytest.approx(5 / amounts[alerts == 1])
 
@@ -91,7 +92,7 @@ def test_a_given_threshold_overrides_least_cost(cli, data, by_cost):
 
 
 def test_the_card_shows_the_rule_and_the_notes(by_cost):
-    card = Model.load(by_cost).card
+    card = OnnxModel.load(by_cost).card
     training = card.training.model_copy(update={"notes": ("learnt a sample", "refitted")})
     fields = card_fields(card.model_copy(update={"training": training}))
     assert fields["threshold"].startswith("5 / amount")

@@ -4,14 +4,15 @@ from itertools import islice
 
 import pytest
 
-from fraudstream.model import Model
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source, open_table
+from tests.batches import matrix
 from tests.trainer import made_up
 
 
 def test_the_real_file_is_measured_on_its_last_fifth_only(cli, real_data):
     run = cli("evaluate", real_data / "creditcard.csv.gz", "--json")
-    result, held_out = json.loads(run.stdout), Model.load().card.metrics["test"]
+    result, held_out = json.loads(run.stdout), OnnxModel.load().card.metrics["test"]
     assert "Left out 227,845 of 284,807 rows" in run.stderr
     assert (result["transactions"], result["frauds"]) == (56_962, 75)
     assert {name: result[name] for name in held_out} == pytest.approx(held_out, abs=1e-4)
@@ -19,10 +20,10 @@ def test_the_real_file_is_measured_on_its_last_fifth_only(cli, real_data):
 
 @pytest.mark.parametrize("name", ["ulb-saved-by-excel.csv", "ulb-pandas-index.csv"])
 def test_learnt_rows_are_recognised_in_resaved_and_reordered_copies(real_data, name):
-    model = Model.load()
+    model = OnnxModel.load()
     with open_table(Source(real_data / "as-saved" / name), inputs=model.card.inputs) as table:
         rows = table.read_all()
-    learnt = model.learnt_from(rows.matrix(model.card.inputs), rows.times)
+    learnt = model.learnt_from(matrix(rows, model.card.inputs), rows.times)
     assert (learnt == (rows.times <= model.card.training.last_time)).all()
     assert rows.labels[~learnt].sum() == 75
 

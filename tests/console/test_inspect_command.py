@@ -1,17 +1,17 @@
-from fraudstream.card import Card
-from fraudstream.model import Model
-from fraudstream.model_file import shipped_model
+from fraudstream.model.card import ModelCard
+from fraudstream.model.file import shipped_model
+from fraudstream.model.scoring import OnnxModel
 
 
 def test_the_shipped_model_is_shown_by_default(cli):
     shown = cli("inspect").stdout
-    assert Model.load().card.version in shown
+    assert OnnxModel.load().card.version in shown
     assert "227,845 rows with 417 frauds" in shown
 
 
 def test_json_gives_the_whole_card(cli):
     shown = cli("inspect", shipped_model(), "--json").stdout
-    assert Card.model_validate_json(shown) == Model.load().card
+    assert ModelCard.model_validate_json(shown) == OnnxModel.load().card
 
 
 def test_a_damaged_model_gives_one_line_and_fails(cli, tmp_path):

@@ -15,9 +15,9 @@ from kafka import KafkaConsumer, KafkaProducer
 from kafka.admin import ConfigResource
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.cluster import Cluster
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream_console.loadtest.heartbeats import Heartbeats
-from tests.dashboard import report
+from tests.dashboard.browser import report
 from tests.topics import FRAUD, GENUINE, message, wait_for
 
 SHORT = ("--rate=100", "--duration=1", "--warm-up=0")

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream_console.cli import fraudstream
 from fraudstream_console.loadtest.audit import Audit
 from fraudstream_console.loadtest.generator import Generator, Sending
@@ -51,7 +51,7 @@ def test_a_wrong_call_is_refused_before_any_connection(arguments, cause, tmp_pat
     rows = tmp_path / "rows.csv"
     table = (FRAUD, FRAUD.values(), GENUINE.values())
     rows.write_text("\n".join(",".join(map(str, row)) for row in table))
-    with pytest.raises(WrongCall, match=cause):
+    with pytest.raises(UsageError, match=cause):
         fraudstream.main(["loadtest", str(rows), *arguments.split()], standalone_mode=False)
 
 

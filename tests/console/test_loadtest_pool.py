@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from fraudstream.errors import WrongCall
-from fraudstream.history.spec import HistorySpec
-from fraudstream.kafka.interface import Batch, Record
-from fraudstream.model import Model
+from fraudstream.errors import UsageError
+from fraudstream.features.history.spec import HistorySpec
+from fraudstream.kafka.interface import MessageBatch
+from fraudstream.messages.record import Record
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_console.commands.loadtest import read_pool
-from fraudstream_consumer.judging import Judge
+from fraudstream_consumer.processing import MessagePipeline
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -29,7 +30,7 @@ def mixed(cli, tmp_path_factory):
     data.write_text("\n".join(lines))
     roles = ("--label=fraud", "--time=when", "--amount=amount")
     cli("train", data, *roles, "--model=logistic", "--out", model)
-    return Source(data), Model.load(model)
+    return Source(data), OnnxModel.load(model)
 
 
 @pytest.mark.parametrize("wire_format", ["json", "avro"])
@@ -39,15 +40,15 @@ def test_rows_with_categories_dates_and_gaps_alert_exactly_where_planned(mixed, 
     pool = read_pool(source, model, wire_format, "run")
     _, values = pool.messages(range(100), [3, 40])
     records = [Record("t", 0, offset, 0, None, value) for offset, value in enumerate(values)]
-    judge = Judge(model, lambda: [pool.schema])
-    judgement = judge.judge(Batch(values, records.__getitem__, {}, 0), START)
+    judge = MessagePipeline(model, lambda: [pool.schema])
+    judgement = judge.judge(MessageBatch(values, records.__getitem__, {}, 0), START)
     assert not judgement.faults
     assert [int(alert.transaction_id) for alert in judgement.alerts] == [3, 40]
     assert judgement.alerts[0].transaction["age"] is None
 
 
 def test_a_model_with_card_history_is_refused():
-    model = Model.load()
+    model = OnnxModel.load()
     model.card = model.card.model_copy(update={"history": HistorySpec(entities=("card",))})
-    with pytest.raises(WrongCall, match="uses card history"):
+    with pytest.raises(UsageError, match="uses card history"):
         read_pool(None, model, "json", "run")

@@ -4,8 +4,8 @@ import os
 import numpy as np
 import pytest
 
-from fraudstream.model import Model
-from fraudstream.roles import ULB_INPUTS
+from fraudstream.batch.roles import ULB_INPUTS
+from fraudstream.model.scoring import OnnxModel
 from tests.trainer import made_up
 
 
@@ -27,7 +27,7 @@ def test_training_writes_a_useful_model_and_says_only_how_to_stream_it(data, fir
     )
     result = json.loads(first_run.stdout)
     path = data.parent / result["out"]
-    card = Model.load(path).card
+    card = OnnxModel.load(path).card
     assert (card.version, card.inputs) == (result["version"], ULB_INPUTS)
     assert card.metrics["test"]["average_precision"] > 0.5
     assert data.name.encode() not in path.read_bytes()
@@ -68,7 +68,7 @@ def test_another_layout_without_times_is_split_at_random_with_a_notice(cli, tmp_
     run = cli("train", "own.csv", *flags, cwd=tmp_path)
     assert "no time column, so the split is stratified" in run.stderr
     assert "Using categories: shop (3)" in run.stderr and "Left out constant" in run.stderr
-    card = Model.load(tmp_path / "models/logistic.onnx").card
+    card = OnnxModel.load(tmp_path / "models/logistic.onnx").card
     assert (set(card.features.names), card.roles.label) == ({"price", "shop"}, "bad")
     assert list(card.metrics) == ["validation"]
 

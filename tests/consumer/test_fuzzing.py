@@ -6,14 +6,15 @@ from datetime import UTC, datetime
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fraudstream.alert import Alert
-from fraudstream.kafka.interface import Batch, Record
-from fraudstream.model import Model
-from fraudstream_consumer.dead_letters import dead_letter, read_envelope
-from fraudstream_consumer.judging import Judge
+from fraudstream.kafka.interface import MessageBatch
+from fraudstream.messages.alert import Alert
+from fraudstream.messages.dead_letter import dead_letter, read_headers
+from fraudstream.messages.record import Record
+from fraudstream.model.scoring import OnnxModel
+from fraudstream_consumer.processing import MessagePipeline
 from tests.topics import FRAUD, message
 
-JUDGE = Judge(Model.load(threshold=0))
+JUDGE = MessagePipeline(OnnxModel.load(threshold=0))
 SOUND = message(FRAUD, id="1", run="r")
 
 tokens = st.sampled_from(
@@ -39,7 +40,7 @@ extended = st.builds(
 @example(SOUND[:-1] + b',"\\ud800":1}', 0)
 def test_any_message_is_scored_or_becomes_a_readable_letter(value, timestamp):
     records = [Record("t", 0, 0, timestamp, None, each) for each in (SOUND, value, SOUND)]
-    batch = Batch([record.value for record in records], records.__getitem__, {}, 0)
+    batch = MessageBatch([record.value for record in records], records.__getitem__, {}, 0)
     judgement = JUDGE.judge(batch, datetime.now(UTC))
     assert judgement.faults.keys() <= {1}
     assert len(judgement.alerts) + len(judgement.faults) == 3
@@ -47,7 +48,7 @@ def test_any_message_is_scored_or_becomes_a_readable_letter(value, timestamp):
         assert Alert.model_validate_json(alert.model_dump_json()) == alert
     if judgement.faults:
         letter = dead_letter("d", records[1], judgement.faults[1], 1000)
-        assert read_envelope(Record("d", 0, 0, 0, *letter[1:4])).cause == judgement.faults[1].cause
+        assert read_headers(Record("d", 0, 0, 0, *letter[1:4])).cause == judgement.faults[1].cause
     elif b"[[" not in value:
         fields = json.loads(value, parse_int=float)
         assert judgement.alerts[1].transaction.items() <= fields.items()

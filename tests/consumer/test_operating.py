@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fraudstream.model import Model
-from fraudstream.roles import ULB_INPUTS
-from fraudstream.statistics import decode_statistics
-from fraudstream_consumer.metrics import serve_metrics
-from fraudstream_consumer.status import Status
-from tests.core.test_model import SHIPPED, with_card
+from fraudstream.batch.roles import ULB_INPUTS
+from fraudstream.messages.statistics import decode_statistics
+from fraudstream.model.scoring import OnnxModel
+from fraudstream_consumer.telemetry.metrics import serve_metrics
+from fraudstream_consumer.telemetry.status import Status
+from tests.core.model.test_model import SHIPPED, with_card
 from tests.topics import FRAUD, GENUINE, message, wait_for
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -50,7 +50,7 @@ def statistics(topics):
 
 
 def of_other_columns():
-    card = json.loads(Model.load().card.model_dump_json().replace('"V1"', '"age"'))
+    card = json.loads(OnnxModel.load().card.model_dump_json().replace('"V1"', '"age"'))
     del card["version"]
     return with_card(**card)
 
@@ -64,7 +64,7 @@ def test_metrics_and_statistics_add_up_over_workers(topics, spawn, port):
     found = scrape(port)
     assert (found["alerts_total",], found["dead_letters_total",]) == (3, 3)
     assert found["latency_seconds_count",] == 903
-    assert found["model_info", "champion", Model.load().card.version] == 1
+    assert found["model_info", "champion", OnnxModel.load().card.version] == 1
     assert all(found["input_drift", name] > 1 for name in ULB_INPUTS)  # Each has one value.
     wait_for(lambda: scrape(port)["healthy",])
     assert get(port, "/healthz") == "ok\n"

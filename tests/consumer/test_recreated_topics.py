@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from fraudstream.deadline import within
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.clients import open_pipe, open_writer
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.deadline import within
-from fraudstream.kafka.interface import Placement
+from fraudstream.kafka.clients import open_processor, open_writer
+from fraudstream.kafka.interface import StartOffsets
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from tests.consumer.test_scorer import frauds, score
-from tests.core.test_subscription import ids, publish, subscribe
+from tests.core.kafka.test_subscription import ids, publish, subscribe
 from tests.topics import Topics, wait_for
 
 
@@ -111,7 +111,7 @@ def test_no_client_creates_a_topic_by_using_it(topics, client):
     delete(topics, topics.transactions)
     with closing(Cluster(settings)) as cluster:
         with (
-            closing(open_pipe(settings, topics.group, topics.group, Placement())) as pipe,
+            closing(open_processor(settings, topics.group, topics.group, StartOffsets())) as pipe,
             suppress(FraudstreamError),
         ):
             pipe.poll(1, 0.5)

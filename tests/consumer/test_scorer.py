@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 import pytest
 from kafka import TopicPartition
 
-from fraudstream.model import Model
-from fraudstream_consumer.feed_checks import MISMATCH_LIMIT
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
+from fraudstream_consumer.telemetry.feed_checks import MISMATCH_LIMIT
 from tests.topics import FRAUD, GENUINE, message, wait_for
 
 
 def score(topics, client="librdkafka", **options):
     options = ScoreOptions(group=topics.group, until_caught_up=True, **options)
-    scorer = Scorer(topics.settings(client=client), Model.load(), options)
+    scorer = Scorer(topics.settings(client=client), OnnxModel.load(), options)
     scorer.run(threading.Event())
     totals = scorer.status().totals
     return totals.transactions, totals.alerts, totals.dead_letters

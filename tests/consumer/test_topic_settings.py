@@ -8,10 +8,10 @@ from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.model import Model
-from fraudstream_consumer.history.state_topic import topic_name
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
+from fraudstream_consumer.state.state_topic import topic_name
 from tests.cards import ROLE_FLAGS, payments
 from tests.topics import Topics, wait_for
 
@@ -37,7 +37,7 @@ def topics(bootstrap, name):
 
 def score(topics, model):
     options = ScoreOptions(group=topics.group, until_caught_up=True)
-    Scorer(topics.settings(), Model.load(model), options).run(threading.Event())
+    Scorer(topics.settings(), OnnxModel.load(model), options).run(threading.Event())
 
 
 def create(topics, topic, configs):

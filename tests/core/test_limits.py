@@ -15,10 +15,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from fraudstream import model as model_module
 from fraudstream.errors import FraudstreamError
-from fraudstream.model import Model
-from fraudstream.model_file import BLANK_VERSION, stamp_version
+from fraudstream.model.file import BLANK_VERSION, stamp_version
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source, delimited, open_table, parquet
-from tests.core.test_model import SHIPPED
+from tests.core.model.test_model import SHIPPED
 
 MEMORY_CAP = 400 << 20
 MEGABYTE = 1 << 20
@@ -27,15 +27,15 @@ READER = """
 import json, sys
 from pathlib import Path
 from fraudstream.errors import FraudstreamError
-from fraudstream.model import Model
-from fraudstream.model_file import BLANK_VERSION, stamp_version
+from fraudstream.model.scoring import OnnxModel
+from fraudstream.model.file import BLANK_VERSION, stamp_version
 from fraudstream.tables import Source, open_table
 
 outcomes = []
 for path in map(Path, sys.argv[1:]):
     try:
         if path.suffix == ".onnx":
-            Model.load(path)
+            OnnxModel.load(path)
         with open_table(Source(path)) as table:
             outcomes.append(f"read {sum(map(len, table))} rows")
     except FraudstreamError as error:
@@ -113,7 +113,7 @@ def weight(name, value):
 def model_with(*nodes, weights=(), **graph_fields):
     """A model with a sound card, whose score is 0.5 whatever `nodes` make of `extra`."""
     proto = onnx.load_from_string(SHIPPED)
-    version = Model.load().card.version
+    version = OnnxModel.load().card.version
     tail = [
         helper.make_node("ReduceMax", ["extra"], ["top"], keepdims=0),
         helper.make_node("ReduceMax", ["inputs"], ["row"], axes=[1], keepdims=0),
@@ -139,7 +139,7 @@ def filled(*shape):
 
 
 def test_outsized_models_stay_under_the_memory_cap(tmp_path):
-    assert Model(filled(2, 2), "small").score(np.zeros((1, 29), np.float32)).tolist() == [0.5]
+    assert OnnxModel(filled(2, 2), "small").score(np.zeros((1, 29), np.float32)).tolist() == [0.5]
     (tmp_path / "zero.onnx").symlink_to("/dev/zero")
     (tmp_path / "greedy.onnx").write_bytes(filled(30_000, 30_000))
     assert_outcomes_under_the_cap(
@@ -166,7 +166,7 @@ def test_a_model_that_runs_on_and_on_is_refused(monkeypatch):
         )
     scan = helper.make_node("Scan", ["steps"], ["extra"], body=body, num_scan_inputs=1)
     with pytest.raises(FraudstreamError, match=r"takes over 0\.2 s"):
-        Model(model_with(scan, weights=[weight("steps", np.ones(1000, "f4"))]), "slow")
+        OnnxModel(model_with(scan, weights=[weight("steps", np.ones(1000, "f4"))]), "slow")
 
 
 def elsewhere():
@@ -204,4 +204,4 @@ CONSTANT = node("Constant", value=elsewhere())
 )
 def test_a_model_that_could_reach_outside_itself_is_refused_unopened(named, nodes, more):
     with pytest.raises(FraudstreamError, match=f"holds .*{named}"):
-        Model(model_with(*nodes, **more), "odd")
+        OnnxModel(model_with(*nodes, **more), "odd")

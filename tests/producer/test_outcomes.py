@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from fraudstream.outcome import read_outcome
+from fraudstream.messages.outcome import read_outcome
 from tests.producer.test_replay import sent, ulb_file
 from tests.topics import Topics, wait_for
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from fraudstream.model_file import shipped_model
-from fraudstream.roles import ULB_COLUMNS, ULB_INPUTS
+from fraudstream.batch.roles import ULB_COLUMNS, ULB_INPUTS
+from fraudstream.model.file import shipped_model
 from tests.topics import Topics, wait_for
 
 

@@ -2,8 +2,8 @@ import re
 from contextlib import closing
 from pathlib import Path
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
 from tests.cards import ROLE_FLAGS, payments
 from tests.security.secured_broker import PASSWORD, secured_broker
 

@@ -13,8 +13,8 @@ import pytest
 from fraudstream import subscribe
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.cli import fraudstream
 from tests.security.certificates import STORE_PASSWORD
 from tests.security.secured_broker import MODULES, PASSWORD, secured_broker

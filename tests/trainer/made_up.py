@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from fraudstream.roles import ULB_COLUMNS, Roles
-from fraudstream_trainer.labelled import Labelled
+from fraudstream.batch.roles import ULB_COLUMNS, Roles
+from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.models import Fitted
 
 
@@ -12,7 +12,7 @@ def labelled(rows=4000, seed=0, fraud_rate=0.05, timed=True, width=12):
     random = np.random.default_rng(seed)
     labels = random.random(rows) < fraud_rate
     inputs = (random.normal(size=(rows, width)) + 0.8 * labels[:, None]).astype(np.float32)
-    return Labelled(
+    return Dataset(
         name="made-up.csv",
         columns=tuple(f"x{number}" for number in range(width)),
         roles=Roles(label="fraud", time="when" if timed else None),

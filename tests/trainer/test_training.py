@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.model import Model
-from fraudstream.model_file import open_session
-from fraudstream_trainer import export
-from fraudstream_trainer.calibration import Calibration, calibrate
-from fraudstream_trainer.metrics import measure
+from fraudstream.model.file import open_session
+from fraudstream.model.scoring import OnnxModel
+from fraudstream_trainer.data.splits import split_dataset
+from fraudstream_trainer.evaluation.metrics import measure
+from fraudstream_trainer.evaluation.thresholds import Threshold
+from fraudstream_trainer.export import model_file as export
+from fraudstream_trainer.learning.calibration import Calibration, calibrate
 from fraudstream_trainer.models import MODELS
-from fraudstream_trainer.splits import split_labelled
-from fraudstream_trainer.thresholds import Threshold
 from fraudstream_trainer.training import train_model
+from tests.batches import run_pipeline
 from tests.trainer import made_up
 
 
@@ -23,17 +24,17 @@ def linear_model(monkeypatch):
 
 @pytest.fixture
 def split():
-    return split_labelled(made_up.labelled(), 0.2, 0)
+    return split_dataset(made_up.labelled(), 0.2, 0)
 
 
 def trained(split, **options):
-    return Model(train_model(split, "linear", 0, **options).content, "linear.onnx")
+    return OnnxModel(train_model(split, "linear", 0, **options).content, "linear.onnx")
 
 
 def test_the_cards_figures_are_those_of_the_finished_file(split):
     model = trained(split)
     for name, block in {"validation": split.validation, "test": split.test}.items():
-        verdicts = model.assess(block.inputs, block.amounts)
+        verdicts = run_pipeline(model, block.inputs)
         figures = measure(block.labels, verdicts.scores, verdicts.alerts, block.amounts)
         assert model.card.metrics[name] == figures
 
@@ -48,7 +49,7 @@ def test_the_test_block_changes_nothing_but_its_own_figures(split):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_the_model_knows_its_training_and_validation_rows_from_its_test_rows(timed):
-    split = split_labelled(made_up.labelled(timed=timed), 0.2, 0)
+    split = split_dataset(made_up.labelled(timed=timed), 0.2, 0)
     model = trained(split)
     assert model.learnt_from(split.training.inputs, split.training.times).all()
     assert model.learnt_from(split.validation.inputs, None).all()

@@ -5,18 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.card import Card, Figures, Training
 from fraudstream.errors import FraudstreamError
-from fraudstream.fingerprints import RowSet
-from fraudstream.model import decide
-from fraudstream.model_file import BLANK_VERSION
-from fraudstream_trainer import export, models
-from fraudstream_trainer.calibration import calibrate
-from fraudstream_trainer.labelled import Labelled
-from fraudstream_trainer.metrics import measure
-from fraudstream_trainer.reference import describe
-from fraudstream_trainer.splits import Split
-from fraudstream_trainer.thresholds import Policy, best_f2, choose_threshold, require_applicable
+from fraudstream.model.card import Figures, ModelCard, Training
+from fraudstream.model.file import BLANK_VERSION
+from fraudstream.model.fingerprints import RowSet
+from fraudstream.pipeline.decisions import decide
+from fraudstream_trainer import models
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.splits import Split
+from fraudstream_trainer.evaluation.metrics import measure
+from fraudstream_trainer.evaluation.thresholds import (
+    Policy,
+    best_f2,
+    choose_threshold,
+    require_applicable,
+)
+from fraudstream_trainer.export import model_file as export
+from fraudstream_trainer.export.reference import describe
+from fraudstream_trainer.learning.calibration import calibrate
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,9 @@ def train_model(
             test=test,
         )
     training, validation = split.training, split.validation
-    fitted = models.fit(name, models.Lesson(training, validation, seed, progress, split.gap))
+    fitted = models.fit(
+        name, models.TrainingContext(training, validation, seed, progress, split.gap)
+    )
 
     progress(None, "calibrating and exporting")
     logits = fitted.native_logits(validation.inputs)
@@ -56,7 +64,7 @@ def train_model(
         )
     calibration = calibrate(logits, validation.labels)
 
-    def onnx_scores(model: models.Fitted, block: Labelled) -> NDArray[np.float64]:
+    def onnx_scores(model: models.Fitted, block: Dataset) -> NDArray[np.float64]:
         native = calibration.probabilities(model.native_logits(block.inputs))
         return export.verified_scores(
             export.calibrated(model.graph, calibration), block.inputs, native
@@ -65,9 +73,9 @@ def train_model(
     validation_scores = onnx_scores(fitted, validation)
     threshold = choose_threshold(policy, validation, validation_scores)
 
-    def figures(block: Labelled, scores: NDArray[np.float64]) -> Figures:
-        verdicts = decide(scores, block.amounts, threshold.value, threshold.review_cost)
-        return measure(block.labels, scores, verdicts.alerts, block.amounts)
+    def figures(block: Dataset, scores: NDArray[np.float64]) -> Figures:
+        decisions = decide(scores, block.amounts, threshold.value, threshold.review_cost)
+        return measure(block.labels, scores, decisions.alerts, block.amounts)
 
     metrics = {"validation": figures(validation, validation_scores)}
     shipped = fitted
@@ -85,7 +93,7 @@ def train_model(
     before_test = (training, split.gap, validation, split.test_gap)
     seen = [block for block in before_test if block is not None]
     times = [block.times for block in seen if block.times is not None]
-    card = Card(
+    card = ModelCard(
         name=name,
         version=BLANK_VERSION,
         inputs=training.columns,

@@ -12,7 +12,7 @@ import platformdirs
 from filelock import FileLock
 
 from fraudstream.errors import FraudstreamError
-from fraudstream_console.terminal import progress, say
+from fraudstream_console.printing.terminal import progress, say
 
 PARALLEL_DOWNLOADS = 6
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream_console.alert_table import HEADING, alert_line
-from fraudstream_console.kafka_options import group_option, kafka_options, skip_deleted_option
-from fraudstream_console.options import json_option
+from fraudstream_console.options.common import json_option
+from fraudstream_console.options.kafka import group_option, kafka_options, skip_deleted_option
+from fraudstream_console.printing.alerts import HEADING, alert_line
+from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import show_log, stop_signal
-from fraudstream_console.terminal import say, show_json
 
 if TYPE_CHECKING:
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
 
 
 @click.command(epilog="Example: fraudstream alerts --from-beginning --min-score 0.9")
@@ -34,7 +34,7 @@ def alerts(
 ) -> None:
     """Show alerts as they are committed: a live table, or one JSON object a line."""
     with stop_signal() as stop:
-        from fraudstream.subscription import Subscription
+        from fraudstream.kafka.subscription import Subscription
 
         show_log()
         subscription = Subscription(

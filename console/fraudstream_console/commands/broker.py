@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fraudstream_console.terminal import say
+from fraudstream_console.printing.terminal import say
 
 
 @click.command(epilog="Example: fraudstream broker --port 9092 --dir ~/kafka")

@@ -4,19 +4,24 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream.errors import WrongCall
-from fraudstream_console.options import json_option
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import progress, say, show_json
-from fraudstream_console.training_options import Plan, prepare, training_options
+from fraudstream.errors import UsageError
+from fraudstream_console.options.common import json_option
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.options.training import Plan, prepare, training_options
+from fraudstream_console.printing.terminal import progress, say, show_json
 from fraudstream_trainer.models import MODELS
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from fraudstream.tables.source import BadRow, Source
-    from fraudstream_trainer.comparison import Comparison, Entry, Failure, Showing
-    from fraudstream_trainer.splits import Split
+    from fraudstream_trainer.data.splits import Split
+    from fraudstream_trainer.evaluation.comparison import (
+        BlockEvaluation,
+        Comparison,
+        Entry,
+        Failure,
+    )
 
 
 @click.command(
@@ -44,11 +49,11 @@ def compare(source: "Source", out: Path, models: str | None, plan: Plan, as_json
     """
     names = _model_names(models)
     if out.exists() and not out.is_dir():
-        raise WrongCall(f"--out {out} is a file: name a folder")
+        raise UsageError(f"--out {out} is a file: name a folder")
 
     from fraudstream.files import whole_file
-    from fraudstream_trainer.comparison import Comparison
-    from fraudstream_trainer.report.comparison_page import comparison_page
+    from fraudstream_trainer.evaluation.comparison import Comparison
+    from fraudstream_trainer.evaluation.report.comparison_page import comparison_page
 
     split, skipped_rows = _prepare_counting_skips(source, plan)
     report = out / "report.html"
@@ -72,7 +77,7 @@ def _model_names(models: str | None) -> list[str]:
     names = list(dict.fromkeys(name.strip() for name in models.split(",")))
     for name in names:
         if name not in MODELS:
-            raise WrongCall(f"--models names no model '{name}': choose from {', '.join(MODELS)}")
+            raise UsageError(f"--models names no model '{name}': choose from {', '.join(MODELS)}")
     return names
 
 
@@ -90,7 +95,7 @@ def _prepare_counting_skips(source: "Source", plan: Plan) -> "tuple[Split, int]"
 def _train_each(
     names: list[str], split: "Split", plan: Plan, out: Path
 ) -> "Iterator[Entry | Failure]":
-    from fraudstream_trainer.comparison import Failure, enter
+    from fraudstream_trainer.evaluation.comparison import Failure, enter
 
     for count, name in enumerate(names, 1):
         title = f"[{count}/{len(names)}] {name}"
@@ -128,7 +133,7 @@ def _result(comparison: "Comparison") -> dict[str, object]:
 
 def _leaderboard(comparison: "Comparison") -> "Iterator[str]":
     """Two heading lines, the first of which names each column's block; then a line a model."""
-    from fraudstream_trainer.report.page import number
+    from fraudstream.reports.page import number
 
     entries = comparison.entries
     columns = [["", "model", *(entry.name for entry in entries)]]
@@ -146,6 +151,6 @@ def _leaderboard(comparison: "Comparison") -> "Iterator[str]":
         yield f"{failure.name:<{widths[0]}}  failed"
 
 
-def _average_precision(showing: "Showing") -> str:
+def _average_precision(showing: "BlockEvaluation") -> str:
     low, high = showing.intervals["average_precision"]
     return f"{showing.sweep.average_precision():.3f} ({low:.2f}-{high:.2f})"

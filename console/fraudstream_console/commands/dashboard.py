@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream_console.kafka_options import kafka_options
+from fraudstream_console.options.kafka import kafka_options
+from fraudstream_console.printing.terminal import say
 from fraudstream_console.running import show_log, stop_signal
-from fraudstream_console.terminal import say
 
 if TYPE_CHECKING:
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
 
 
 @click.command(epilog="Example: fraudstream dashboard --port 8050")
@@ -33,7 +33,7 @@ def dashboard(settings: "KafkaSettings", port: int, host: str, names: tuple[str,
 
     It reads only Kafka, and writes nothing to it.
     """
-    from fraudstream_console.dashboard.serving import serving
+    from fraudstream_dashboard.serving import serving
 
     show_log()
     with stop_signal() as stop, serving(settings, host, port, names) as address:

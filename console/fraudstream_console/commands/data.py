@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from fraudstream_console.options import json_option
-from fraudstream_console.terminal import progress, say, show_json
+from fraudstream_console.options.common import json_option
+from fraudstream_console.printing.terminal import progress, say, show_json
 
 FILE = click.Path(path_type=Path)
 

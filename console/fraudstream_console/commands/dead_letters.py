@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
+from fraudstream.batch.faults import Cause
 from fraudstream.errors import FraudstreamError
-from fraudstream.wire.faults import Cause
-from fraudstream_console.kafka_options import group_option, kafka_options
-from fraudstream_console.options import json_option
+from fraudstream_console.options.common import json_option
+from fraudstream_console.options.kafka import group_option, kafka_options
+from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, show_log, stop_signal
-from fraudstream_console.terminal import say, show_json
 
 if TYPE_CHECKING:
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
 
 cause_option = click.option(
     "--cause",
@@ -41,14 +41,14 @@ def list_letters(
     settings: "KafkaSettings", causes: tuple[str, ...], group: str, as_json: bool
 ) -> None:
     """Show the dead letters, card numbers masked: a table, or one JSON object a line."""
-    from fraudstream.kafka.cluster import Cluster
-    from fraudstream_console.letter_listing import HEADING, letter_fields, letter_line
-    from fraudstream_consumer.letter_box import LetterBox
+    from fraudstream.kafka.kafka_python.cluster import Cluster
+    from fraudstream_console.printing.dead_letters import HEADING, letter_fields, letter_line
+    from fraudstream_consumer.dead_letters.reader import DeadLetterReader
 
     show_log()
     count = 0
     with closing(Cluster(settings)) as cluster:
-        for letter in LetterBox(cluster, group).letters(causes):
+        for letter in DeadLetterReader(cluster, group).letters(causes):
             if as_json:
                 show_json(letter_fields(letter))
             else:
@@ -65,13 +65,13 @@ def list_letters(
 def retry(settings: "KafkaSettings", causes: tuple[str, ...], group: str, as_json: bool) -> None:
     """Send the refused messages back to the group that refused them, each once at most."""
     with stop_signal() as stop:
-        from fraudstream.kafka.cluster import Cluster
-        from fraudstream_consumer.letter_box import LetterBox
-        from fraudstream_consumer.retrying import Retry
+        from fraudstream.kafka.kafka_python.cluster import Cluster
+        from fraudstream_consumer.dead_letters.reader import DeadLetterReader
+        from fraudstream_consumer.dead_letters.retry import Retry
 
         show_log()
         with closing(Cluster(settings)) as cluster:
-            job = Retry(LetterBox(cluster, group), stop)
+            job = Retry(DeadLetterReader(cluster, group), stop)
             with live_progress("retrying", lambda: (None, f"{job.resent:,} resent")):
                 job.run(causes)
     if as_json:

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream.tables import Source
-from fraudstream_console.alert_table import HEADING, alert_line
-from fraudstream_console.options import json_option, model_option
+from fraudstream_console.options.common import json_option, model_option
+from fraudstream_console.options.tables import optional_table_options
+from fraudstream_console.printing.alerts import HEADING, alert_line
+from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
 from fraudstream_console.running import live_progress, stop_signal
-from fraudstream_console.table_options import optional_table_options
-from fraudstream_console.terminal import progress, say, show_fields, show_json
 
 if TYPE_CHECKING:
-    from fraudstream_console.demo.pipeline import Pipeline
+    from fraudstream_console.demo.pipeline import DemoRun
     from fraudstream_console.demo.summary import Summary
 
 SYNTHETIC_RATE = 5000
@@ -56,18 +56,18 @@ def demo(
 
     Without DATA the feed is synthetic.
     """
-    from fraudstream.model import Model
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
+    from fraudstream.model.scoring import OnnxModel
     from fraudstream_console.broker import local_broker
     from fraudstream_console.demo.answer_key import AnswerKey
     from fraudstream_console.demo.page import offered_dashboard
-    from fraudstream_console.demo.pipeline import Pipeline
+    from fraudstream_console.demo.pipeline import DemoRun
     from fraudstream_console.demo.summary import Summary
 
     if source is not None and source.is_pipe:
-        raise WrongCall("the demo reads its data twice: give a file, not a pipe")
+        raise UsageError("the demo reads its data twice: give a file, not a pipe")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    model = Model.load(model_file)
+    model = OnnxModel.load(model_file)
     synthetic = source is None
     with ExitStack() as stack:
         if source is None:
@@ -84,7 +84,7 @@ def demo(
         outcomes = address is not None and key.labels is not None
         if outcomes and key.learnt.any():
             say("unlike the summary below, it also counts the rows that the model learnt from")
-        pipeline = Pipeline(settings, model, source, rows / seconds, outcomes=outcomes)
+        pipeline = DemoRun(settings, model, source, rows / seconds, outcomes=outcomes)
         alerted, latencies = show_alerts(pipeline, rows)
 
         sent, totals = pipeline.replay.acknowledged, pipeline.scorer.status().totals
@@ -126,7 +126,7 @@ def synthetic_source(folder: Path, rows: int) -> Source:
     return Source(path)
 
 
-def show_alerts(pipeline: "Pipeline", rows: int) -> tuple[set[str], list[float]]:
+def show_alerts(pipeline: "DemoRun", rows: int) -> tuple[set[str], list[float]]:
     """Run the pipeline. Returns the ids that were alerted on, and each alert's latency."""
     alerted: set[str] = set()
     latencies: list[float] = []

@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream_console.options import json_option, model_option, threshold_option
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import progress, say, show_fields, show_json
+from fraudstream_console.options.common import json_option, model_option, threshold_option
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source
@@ -25,11 +25,11 @@ def evaluate(
     """
     import msgspec
 
-    from fraudstream.model import Model
-    from fraudstream_console.figures import drift_fields, figure_fields, model_fields
-    from fraudstream_trainer.evaluation import evaluate_model
+    from fraudstream.model.scoring import OnnxModel
+    from fraudstream_console.printing.figures import drift_fields, figure_fields, model_fields
+    from fraudstream_trainer.evaluation.evaluate import evaluate_model
 
-    model = Model.load(model_file, threshold)
+    model = OnnxModel.load(model_file, threshold)
     with progress("Scoring") as update:
         result = evaluate_model(model, source, update)
     or_gap = " or which fall in a gap for its label delay" if model.card.history else ""

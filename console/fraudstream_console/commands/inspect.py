@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from fraudstream_console.options import json_option
-from fraudstream_console.terminal import show_fields, show_json
+from fraudstream_console.options.common import json_option
+from fraudstream_console.printing.terminal import show_fields, show_json
 
 
 @click.command(epilog="Example: fraudstream inspect models/resnet.onnx")
@@ -14,10 +14,10 @@ def inspect(file: Path | None, as_json: bool) -> None:
 
     Without FILE, shows the shipped model. --json adds the reference distributions.
     """
-    from fraudstream.model import Model
-    from fraudstream_console.figures import card_fields
+    from fraudstream.model.scoring import OnnxModel
+    from fraudstream_console.printing.figures import card_fields
 
-    card = Model.load(file).card
+    card = OnnxModel.load(file).card
     if as_json:
         show_json(card.model_dump(mode="json"))
     else:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream_console.kafka_options import group_option, kafka_options
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream_console.loadtest.options import plan_options
-from fraudstream_console.options import json_option, model_option
+from fraudstream_console.options.common import json_option, model_option
+from fraudstream_console.options.kafka import group_option, kafka_options
+from fraudstream_console.options.tables import optional_table_options
+from fraudstream_console.printing.terminal import progress, say, show_json
 from fraudstream_console.running import live_progress, stop_signal
-from fraudstream_console.table_options import optional_table_options
-from fraudstream_console.terminal import progress, say, show_json
 
 if TYPE_CHECKING:
-    from fraudstream.model import Model
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
+    from fraudstream.model.scoring import OnnxModel
     from fraudstream.tables import Source
     from fraudstream_console.loadtest.plan import Plan
     from fraudstream_console.loadtest.pool import Pool
@@ -65,7 +65,7 @@ def loadtest(
     those in FRAUDSTREAM_* variables, are never written to.
     """
     from fraudstream.files import whole_file
-    from fraudstream.model import Model
+    from fraudstream.model.scoring import OnnxModel
     from fraudstream_console.loadtest.run import LoadTest
     from fraudstream_console.loadtest.target import Choice
     from fraudstream_console.loadtest.topics import TOPIC_FIELDS
@@ -78,9 +78,9 @@ def loadtest(
             from fraudstream_console.loadtest.page import loadtest_page
 
             if source and source.path.resolve() == report.resolve():
-                raise WrongCall(f"--report {report} is the file to be sent: name another")
+                raise UsageError(f"--report {report} is the file to be sent: name another")
             page = outputs.enter_context(whole_file(report))
-        model, run = Model.load(model_file), f"loadtest-{secrets.token_hex(6)}"
+        model, run = OnnxModel.load(model_file), f"loadtest-{secrets.token_hex(6)}"
         with progress("preparing the rows"):
             pool = read_pool(source, model, wire_format, run)
         plan.check(pool.message_bytes)
@@ -112,20 +112,20 @@ def loadtest(
         raise FraudstreamError(f"the load test failed: {'; '.join(failures)}")
 
 
-def read_pool(source: "Source | None", model: "Model", wire_format: str, run: str) -> "Pool":
-    from fraudstream.roles import ULB_COLUMNS
+def read_pool(source: "Source | None", model: "OnnxModel", wire_format: str, run: str) -> "Pool":
+    from fraudstream.batch.roles import ULB_COLUMNS
     from fraudstream_console.commands.demo import synthetic_source
     from fraudstream_console.loadtest.pool import Pool
 
     if model.card.history is not None:
-        raise WrongCall(
+        raise UsageError(
             f"model {model.card.name} uses card history, so the alerts of repeated rows cannot be "
             "audited: give a --model without history, or time this one with replay --speed max"
         )
     if source is not None:
         return Pool.read(source, model, wire_format, run)
     if not set(model.card.features.names) <= set(ULB_COLUMNS):
-        raise WrongCall(
+        raise UsageError(
             f"synthetic rows lack the inputs of model {model.card.name}: name a file as DATA"
         )
     with tempfile.TemporaryDirectory(prefix="fraudstream-loadtest-") as folder:

@@ -4,11 +4,16 @@ from pathlib import Path
 
 import click
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream.tables.source import STANDARD_STREAM, Source
-from fraudstream_console.options import column_names, json_option, model_option, threshold_option
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import progress, say, show_json
+from fraudstream_console.options.common import (
+    column_names,
+    json_option,
+    model_option,
+    threshold_option,
+)
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.printing.terminal import progress, say, show_json
 
 
 @click.command(epilog="Example: fraudstream predict creditcard.csv --out scores.csv --keep Amount")
@@ -36,12 +41,12 @@ def predict(
 ) -> None:
     """Score a file without Kafka: id, score and alert for each row, in order."""
     if as_json and out == STANDARD_STREAM:
-        raise WrongCall("--json and --out - both need standard output: give --out a file")
+        raise UsageError("--json and --out - both need standard output: give --out a file")
 
-    from fraudstream.model import Model
-    from fraudstream_consumer.prediction import predict_file
+    from fraudstream.model.scoring import OnnxModel
+    from fraudstream.pipeline.prediction import predict_file
 
-    model = Model.load(model_file, threshold)
+    model = OnnxModel.load(model_file, threshold)
     with progress("scoring") as update:
         done = predict_file(
             model, source, out, keep=column_names(keep), reasons=reasons, progress=update

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream_console.kafka_options import kafka_options
-from fraudstream_console.options import json_option, label_delay_option, model_option
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream_console.options.common import json_option, label_delay_option, model_option
+from fraudstream_console.options.kafka import kafka_options
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, same_command, stop_signal
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import say, show_json
 
 if TYPE_CHECKING:
-    from fraudstream.settings import KafkaSettings
+    from fraudstream.kafka.settings import KafkaSettings
     from fraudstream.tables import Source
     from fraudstream_producer.replay import Replay
 
@@ -85,16 +85,16 @@ def replay(
 ) -> None:
     """Send a file of transactions to Kafka as a live feed."""
     if speed is not None and rate is not None:
-        raise WrongCall("--speed and --rate both set the pace: give one")
+        raise UsageError("--speed and --rate both set the pace: give one")
 
     from fraudstream_producer.feed import Feed, Place, Selection
     from fraudstream_producer.replay import Replay
 
     card = None
     if model_file is not None:
-        from fraudstream.model import Model
+        from fraudstream.model.scoring import OnnxModel
 
-        card = Model.load(model_file).card
+        card = OnnxModel.load(model_file).card
     run = secrets.token_hex(4) if run is None else run
     feed = Feed(source, card, Selection(Place(start_row, start_lap), limit, loop))
     sending = Replay(

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fraudstream.errors import FraudstreamError
-from fraudstream_console.kafka_options import group_option, kafka_options, skip_deleted_option
-from fraudstream_console.options import (
+from fraudstream_console.options.common import (
     json_option,
     log_format_option,
     model_option,
     threshold_option,
 )
+from fraudstream_console.options.kafka import group_option, kafka_options, skip_deleted_option
+from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, same_command, show_log, stop_signal
-from fraudstream_console.terminal import say, show_json
 
 if TYPE_CHECKING:
-    from fraudstream.settings import KafkaSettings
-    from fraudstream_consumer.replacements import AcceptedModel
+    from fraudstream.kafka.settings import KafkaSettings
+    from fraudstream_consumer.reloading.file_watcher import AcceptedModel
     from fraudstream_consumer.scorer import ScoreOptions, Scorer
-    from fraudstream_consumer.status import Status
+    from fraudstream_consumer.telemetry.status import Status
 
 
 def parse_start(context: click.Context, parameter: click.Parameter, text: str) -> str | datetime:
@@ -88,8 +88,8 @@ def score(
         stop = stack.enter_context(stop_signal())
 
         from fraudstream.kafka.interface import OffsetsGone
-        from fraudstream_consumer.feed_checks import WrongFeed, batch_run_problem
         from fraudstream_consumer.scorer import ScoreOptions
+        from fraudstream_consumer.telemetry.feed_checks import WrongFeed, batch_run_problem
         from fraudstream_consumer.workers import Workers
 
         make = partial(make_scorer, settings, model_file, threshold, ScoreOptions(**options))
@@ -101,7 +101,7 @@ def score(
             warn_of_idle_workers(settings, workers)
             scorer = Workers(workers, make)
         if metrics_port is not None:
-            from fraudstream_consumer.metrics import serve_metrics
+            from fraudstream_consumer.telemetry.metrics import serve_metrics
 
             stack.enter_context(serve_metrics(scorer.status, metrics_host, metrics_port))
         stack.enter_context(live_progress("scoring", lambda: (None, describe(scorer.status()))))
@@ -144,15 +144,15 @@ def make_scorer(
     accepted: "AcceptedModel | None",
 ) -> "Scorer":
     """Runs in the process that is to score."""
-    from fraudstream.model import Model
-    from fraudstream_consumer.replacements import Replacements
+    from fraudstream.model.scoring import OnnxModel
+    from fraudstream_consumer.reloading.file_watcher import FileWatcher
     from fraudstream_consumer.scorer import Scorer
 
     show_log()
     if model_file is None:
-        scorer = Scorer(settings, Model.load(None, threshold), options)
+        scorer = Scorer(settings, OnnxModel.load(None, threshold), options)
     else:
-        replacements = Replacements(model_file, threshold, accepted)
+        replacements = FileWatcher(model_file, threshold, accepted)
         scorer = Scorer(settings, replacements.load_accepted(), options, replacements)
     # A batch's messages hold no cycles, and looking for some would cost a tenth of the time.
     gc.freeze()
@@ -161,7 +161,7 @@ def make_scorer(
 
 
 def warn_of_idle_workers(settings: "KafkaSettings", workers: int) -> None:
-    from fraudstream.kafka.cluster import Cluster
+    from fraudstream.kafka.kafka_python.cluster import Cluster
 
     with closing(Cluster(settings)) as cluster:
         # A missing topic is left to the workers: its settings depend on their model.

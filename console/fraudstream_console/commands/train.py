@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraudstream_console.options import json_option
-from fraudstream_console.table_options import table_options
-from fraudstream_console.terminal import progress, say, show_fields, show_json
-from fraudstream_console.training_options import Plan, prepare, training_options
+from fraudstream_console.options.common import json_option
+from fraudstream_console.options.tables import table_options
+from fraudstream_console.options.training import Plan, prepare, training_options
+from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
 from fraudstream_trainer.models import DEFAULT_MODEL, MODELS
 
 if TYPE_CHECKING:
-    from fraudstream.card import Card
+    from fraudstream.model.card import ModelCard
     from fraudstream.tables import Source
-    from fraudstream_trainer.splits import Split
-    from fraudstream_trainer.thresholds import Policy
+    from fraudstream_trainer.data.splits import Split
+    from fraudstream_trainer.evaluation.thresholds import Policy
 
 
 name_option = click.option(
@@ -44,12 +44,12 @@ def train(source: "Source", name: str, out: Path | None, plan: Plan, as_json: bo
 
     Splits DATA, trains, calibrates, sets the threshold, and writes one ONNX file.
     """
-    from fraudstream.errors import WrongCall
-    from fraudstream_console.figures import card_fields
+    from fraudstream.errors import UsageError
+    from fraudstream_console.printing.figures import card_fields
 
     out = out or Path("models", f"{name}.onnx")
     if out.exists() and source.path.exists() and out.samefile(source.path):
-        raise WrongCall(f"--out {out} is the data file itself: name another file")
+        raise UsageError(f"--out {out} is the data file itself: name another file")
     card = write_model(prepare(source, plan), name, plan.seed, plan.policy, out)
 
     if as_json:
@@ -59,14 +59,14 @@ def train(source: "Source", name: str, out: Path | None, plan: Plan, as_json: bo
     say(f"Wrote {out}. Stream it with: fraudstream score --model {shlex.quote(str(out))}")
 
 
-def write_model(split: "Split", name: str, seed: int, policy: "Policy", out: Path) -> "Card":
+def write_model(split: "Split", name: str, seed: int, policy: "Policy", out: Path) -> "ModelCard":
     """Train with a progress bar. `out` appears only once the model is known to load."""
     from fraudstream.files import whole_file
-    from fraudstream.model import Model
+    from fraudstream.model.scoring import OnnxModel
     from fraudstream_trainer.training import train_model
 
     with whole_file(out) as file, progress(f"Training {name}") as update:
         content = train_model(split, name, seed, policy, update).content
-        card = Model(content, str(out)).card
+        card = OnnxModel(content, str(out)).card
         file.write(content)
     return card

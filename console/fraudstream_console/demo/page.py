@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.broker.ports import LOOPBACK
-from fraudstream_console.terminal import say
+from fraudstream_console.printing.terminal import say
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def offered_dashboard(settings: KafkaSettings) -> Iterator[str | None]:
         yield None
         return
 
-    from fraudstream_console.dashboard.serving import serving
+    from fraudstream_dashboard.serving import serving
 
     with serving(settings, LOOPBACK, 0) as address:
         say(f"the dashboard is at {address}")

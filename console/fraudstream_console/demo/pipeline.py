@@ -6,21 +6,27 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
-from fraudstream.alert import Alert
-from fraudstream.model import Model
-from fraudstream.settings import KafkaSettings
-from fraudstream.subscription import Subscription
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.kafka.subscription import Subscription
+from fraudstream.messages.alert import Alert
+from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from fraudstream_producer.feed import Feed, Selection
 from fraudstream_producer.replay import Replay
 
 
-class Pipeline:
+class DemoRun:
     """The three share nothing but Kafka. Each is the code of its own command."""
 
     def __init__(
-        self, settings: KafkaSettings, model: Model, source: Source, rate: float, *, outcomes: bool
+        self,
+        settings: KafkaSettings,
+        model: OnnxModel,
+        source: Source,
+        rate: float,
+        *,
+        outcomes: bool,
     ) -> None:
         self._settings = settings
         self.scorer = Scorer(settings, model, ScoreOptions())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fraudstream.quality import Tally
+from fraudstream.monitoring.quality import ConfusionCounts
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Summary:
     transactions: int
     dead_letters: int
     learnt_rows: int
-    quality: Tally | None
+    quality: ConfusionCounts | None
     seconds: float
     latencies: list[float]
     """For each alert, the seconds from its transaction's send to the subscriber."""

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_follower
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.statistics import HEARTBEAT_SECONDS, Statistics, decode_statistics
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.messages.statistics import HEARTBEAT_SECONDS, Statistics, decode_statistics
 from fraudstream_console.loadtest.subscriber import POLL_LIMIT, POLL_SECONDS
 
 LISTEN_SECONDS = HEARTBEAT_SECONDS + 1

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fraudstream.kafka.cluster import Cluster
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream_console.loadtest.scorers import Scorers, Usage
 
 SAMPLE_SECONDS = 0.1

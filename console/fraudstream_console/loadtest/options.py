@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream_console.loadtest.plan import Caps, Plan
-from fraudstream_console.options import Command
+from fraudstream_console.options.common import Command
 
 DEFAULT_RATE = 5000.0
 FIXED_SECONDS, STEP_SECONDS = 20, 10
@@ -76,11 +76,11 @@ def plan_options(command: Command) -> Command:
         **options: Any,
     ) -> Any:
         if sum(map(bool, (steps, backlog, find_max or rate))) > 1:
-            raise WrongCall("give one mode: --steps, --backlog, or --rate and --find-max")
+            raise UsageError("give one mode: --steps, --backlog, or --rate and --find-max")
         if find_max and options["max_p99"] is None:
-            raise WrongCall("--find-max needs a bound on latency: give --max-p99 MS")
+            raise UsageError("--find-max needs a bound on latency: give --max-p99 MS")
         if backlog and options["max_p99"] is not None:
-            raise WrongCall("--backlog measures no latency: give --min-rate in place of --max-p99")
+            raise UsageError("--backlog measures no latency: give --min-rate in place of --max-p99")
         plan = Plan(
             "backlog" if backlog else "find-max" if find_max else "steps" if steps else "fixed",
             rates=steps or (rate or DEFAULT_RATE,),

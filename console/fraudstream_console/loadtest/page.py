@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
+from fraudstream.reports.figure import BLUE, GREEN, ORANGE, RED, SLATE, compact, plot
+from fraudstream.reports.page import render
 from fraudstream_console.loadtest.measurement import Measurement
 from fraudstream_console.loadtest.result import Result
 from fraudstream_console.loadtest.table import audit_cells, step_cells, verdict
 from fraudstream_producer.pacing import Seconds
-from fraudstream_trainer.report.figure import BLUE, GREEN, ORANGE, RED, SLATE, compact, plot
-from fraudstream_trainer.report.page import render
 
 SIZE = (4.6, 2.2)
 POINTS = 300

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 
 SAMPLES_NEEDED = {"p50": 20, "p99": 1_000, "p99.9": 10_000}
 """Each leaves ten samples above its percentile."""
@@ -89,10 +89,10 @@ class Plan:
     def check(self, message_bytes: int) -> None:
         steps = self.steps()
         if breach := self.caps.breach(steps, message_bytes):
-            raise WrongCall(f"{breach}: ask for less, or raise the cap")
+            raise UsageError(f"{breach}: ask for less, or raise the cap")
         fewest = min(self.alerts(step, 0) for step in steps)
         if self.max_p99 is not None and fewest < SAMPLES_NEEDED["p99"]:
-            raise WrongCall(
+            raise UsageError(
                 f"--max-p99 needs {SAMPLES_NEEDED['p99']:,} alerts a step, and one would have "
                 f"{fewest:,}: raise --duration, the rate or --alert-share"
             )

@@ -7,11 +7,12 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from fraudstream.errors import WrongCall
-from fraudstream.model import Model
-from fraudstream.tables import Rows, Source
-from fraudstream.wire.avro import AvroSchema
-from fraudstream.wire.encoding import ENCODERS, Encoder
+from fraudstream.codecs.avro import AvroSchema
+from fraudstream.codecs.encoding import ENCODERS
+from fraudstream.errors import UsageError
+from fraudstream.model.scoring import OnnxModel
+from fraudstream.pipeline.pipeline import Pipeline
+from fraudstream.tables import Source
 from fraudstream_producer.feed import Feed, Selection
 
 KEPT_OF_EACH_KIND = 10_000
@@ -37,31 +38,32 @@ class Pool:
     """Among the rows that were read."""
 
     @classmethod
-    def read(cls, source: Source, model: Model, wire_format: str, run: str) -> "Pool":
+    def read(cls, source: Source, model: OnnxModel, wire_format: str, run: str) -> "Pool":
         quiet: list[Halves] = []
         alerting: list[Halves] = []
         read = alerts = 0
+        pipeline = Pipeline(model)
         with closing(iter(Feed(source, model.card, Selection(limit=ROWS_SEARCHED)))) as stretches:
             first = next(stretches)
             encoder = ENCODERS[wire_format](first.table.columns, run, first.table.optional)
             for stretch in chain([first], stretches):
-                rows = stretch.rows
-                verdicts = model.assess(rows.matrix(model.card.features), rows.amounts)
-                certain = np.abs(verdicts.scores - verdicts.thresholds) > DOUBT
-                for kept, kind in ((quiet, ~verdicts.alerts), (alerting, verdicts.alerts)):
-                    wanted = rows.where(certain & kind)[: KEPT_OF_EACH_KIND - len(kept)]
-                    kept += _halves(wanted, encoder)
-                read += len(rows)
-                alerts += int(verdicts.alerts.sum())
+                result = pipeline.run(stretch.rows)
+                certain = np.abs(result.scores - result.decisions.thresholds) > DOUBT
+                for kept, kind in ((quiet, ~result.alerts), (alerting, result.alerts)):
+                    if len(rows := np.flatnonzero(certain & kind)[: KEPT_OF_EACH_KIND - len(kept)]):
+                        values = encoder.encode([BLANK_ID] * len(rows), stretch.data(rows))
+                        kept += [value.partition(BLANK_ID.encode())[::2] for value in values]
+                read += len(stretch.rows)
+                alerts += int(result.alerts.sum())
                 if len(quiet) == KEPT_OF_EACH_KIND and len(alerting) >= ENOUGH_ALERTING:
                     break
         if not (quiet and alerting):
-            raise WrongCall(
+            raise UsageError(
                 f"model {model.card.name} alerts on {'all' if alerting else 'none'} of the "
                 f"{read:,} rows read from {source.name}, and latency is measured on alerts among "
                 "quiet rows: give a file that has both"
             )
-        return cls(run, encoder.schema(first.rows.data), quiet, alerting, alerts / read)
+        return cls(run, encoder.schema(first.data()), quiet, alerting, alerts / read)
 
     @property
     def message_bytes(self) -> int:
@@ -78,10 +80,3 @@ class Pool:
         for number in alerting:
             rows[number - numbers.start] = self.alerting[number % len(self.alerting)]
         return keys, list(map(bytes.join, keys, rows))
-
-
-def _halves(rows: Rows, encoder: Encoder) -> list[Halves]:
-    if not len(rows):
-        return []
-    values = encoder.encode([BLANK_ID] * len(rows), rows.data)
-    return [value.partition(BLANK_ID.encode())[::2] for value in values]

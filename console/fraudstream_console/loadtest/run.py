@@ -20,7 +20,7 @@ from fraudstream_console.loadtest.pool import Pool
 from fraudstream_console.loadtest.result import Result
 from fraudstream_console.loadtest.subscriber import Subscriber
 from fraudstream_console.loadtest.target import Target
-from fraudstream_console.terminal import say
+from fraudstream_console.printing.terminal import say
 
 LOOK_SECONDS = 0.05
 PROBE = Step(rate=1, count=1)

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple, cast
 import psutil
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.broker.tether import tethered_process
 from fraudstream_console.loadtest.topics import flag
 

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 
 import msgspec
 
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.kafka.interface import Offsets, Placement
-from fraudstream.kafka.kafka_python import KafkaPythonReader
+from fraudstream.kafka.interface import Offsets, StartOffsets
+from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+from fraudstream.kafka.kafka_python.cluster import Cluster
 
 POLL_LIMIT = 2000
 POLL_SECONDS = 0.1
@@ -42,7 +42,7 @@ class Subscriber:
 
     def follow(self, done: threading.Event) -> None:
         decode = msgspec.json.Decoder(Heading).decode
-        placement = Placement(self._positions)
+        placement = StartOffsets(self._positions)
         reader = KafkaPythonReader(self._cluster.settings, self._topic, None, placement)
         with closing(reader):
             while not done.is_set():

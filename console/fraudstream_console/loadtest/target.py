@@ -5,13 +5,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from fraudstream.errors import WrongCall
-from fraudstream.kafka.cluster import Cluster
+from fraudstream.errors import UsageError
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import schemas_topic
-from fraudstream.settings import KafkaSettings
 from fraudstream_console.loadtest import topics
 from fraudstream_console.loadtest.scorers import Scorers
-from fraudstream_console.terminal import say
+from fraudstream_console.printing.terminal import say
 from fraudstream_consumer.scorer import ScoreOptions
 
 
@@ -26,7 +26,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Choice:
-    """What the user asked for. Raises `WrongCall` if that could touch a live topic."""
+    """What the user asked for. Raises `UsageError` if that could touch a live topic."""
 
     settings: KafkaSettings
     named: Mapping[str, str]
@@ -39,16 +39,16 @@ class Choice:
     def __post_init__(self) -> None:
         if not (self.named or self.group):
             if (self.workers or 1) > self.settings.partitions:
-                raise WrongCall(
+                raise UsageError(
                     f"{self.workers} workers cannot share {self.settings.partitions} partitions: "
                     "raise --partitions"
                 )
             return
         topics.check_named(self.named)
         if self.local:
-            raise WrongCall("say where the topics that you named are: give --bootstrap")
+            raise UsageError("say where the topics that you named are: give --bootstrap")
         if self.workers:
-            raise WrongCall("--workers starts scorers on topics of its own: name no topic with it")
+            raise UsageError("--workers starts scorers on topics of its own: name no topic with it")
 
     @property
     def local(self) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
-from fraudstream.errors import FraudstreamError, WrongCall
-from fraudstream.kafka.cluster import Cluster
-from fraudstream.settings import KafkaSettings
-from fraudstream_console.terminal import say
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream_console.printing.terminal import say
 
 WATCH_SECONDS = 1
 RETENTION = {"retention.ms": "3600000", "segment.ms": "600000", "cleanup.policy": "delete"}
@@ -41,12 +41,12 @@ def check_named(named: Mapping[str, str]) -> None:
         live.setdefault(os.environ.get(variable), f"the value of {variable}")
     for field, topic in named.items():
         if topic in live:
-            raise WrongCall(
+            raise UsageError(
                 f"{flag(field)} {topic} is {live[topic]}, so it may be live, and a load test "
                 "raises false alerts: name a test topic, or none to have them made"
             )
     if not {"topic", "alerts_topic"} <= named.keys():
-        raise WrongCall(
+        raise UsageError(
             "to drive scorers of your own, name their test topics with both --topic and "
             "--alerts-topic; name no topic and no group to have scorers started"
         )

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream.kafka.security.properties import Property
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def admit(properties: Iterable[Property]) -> dict[str, Property]:
                 "is not supported: remove the line, or connect by TLS, SASL PLAIN or SCRAM"
             )
         else:  # Not quoted: it may be a piece of a password.
-            raise WrongCall(
+            raise UsageError(
                 f"{entry!r} is not a known NAME=VALUE: remove it, "
                 "or if it continues the line before, end that one with a backslash"
             )

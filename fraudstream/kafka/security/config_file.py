@@ -6,7 +6,7 @@ import shlex
 import ssl
 from pathlib import Path
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 from fraudstream.kafka.security import stores
 from fraudstream.kafka.security.allow_list import CHAINS, CREDENTIALS, KEYS, TRUST, admit
 from fraudstream.kafka.security.connection import Connection, Login, Secret, Tls, ssl_context
@@ -20,13 +20,13 @@ HOST_NAME_CHECK = "ssl.endpoint.identification.algorithm"
 
 
 class ConfigFile:
-    """Raises `WrongCall` for a file that cannot be followed as it is written."""
+    """Raises `UsageError` for a file that cannot be followed as it is written."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
         self._settings = admit(read_properties(file))
         if not self._settings:  # Such as a secret that failed to mount: not a wish for plaintext.
-            raise WrongCall(f"{file} says nothing about the connection: check --kafka-config")
+            raise UsageError(f"{file} says nothing about the connection: check --kafka-config")
 
     def connection(self) -> Connection:
         protocol = self._choice("security.protocol", PROTOCOLS, "PLAINTEXT")
@@ -56,7 +56,7 @@ class ConfigFile:
                 if options.setdefault(name, entry.value) != entry.value:
                     raise entry.wrong("contradicts sasl.jaas.config: keep one of the two")
             if not options.get(name):
-                raise WrongCall(
+                raise UsageError(
                     f"{self._file} has no {name}: give sasl.{name}, or sasl.jaas.config with one"
                 )
         return Login(mechanism, Secret(options["username"]), Secret(options["password"]))
@@ -79,7 +79,7 @@ class ConfigFile:
         try:
             ssl_context(tls)
         except ssl.SSLError as error:
-            raise WrongCall(
+            raise UsageError(
                 f"{self._file}: OpenSSL refuses a certificate or key ({error.reason}): renew it"
             ) from None
         return tls
@@ -89,7 +89,7 @@ class ConfigFile:
 
     def _choice(self, name: str, choices: tuple[str, ...], default: str) -> str:
         if (choice := self._value(name, default).upper()) not in choices:
-            raise WrongCall(
+            raise UsageError(
                 f"{self._settings.get(name, self._file)}: set {name} to one of "
                 f"{', '.join(filter(None, choices))}; no other is supported"
             )

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaError, Producer
 
-from fraudstream.kafka.deadline import close_soon, within
-from fraudstream.kafka.librdkafka_connection import common_config
+from fraudstream.deadline import close_soon, within
+from fraudstream.kafka.librdkafka.connection import common_config
 from fraudstream.kafka.security.connection import Tls, ssl_context
-from fraudstream.settings import KafkaSettings
+from fraudstream.kafka.settings import KafkaSettings
 
 PROBE_SECONDS = 2
 LOGIN_SECONDS = 5

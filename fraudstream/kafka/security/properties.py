@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import javaproperties
 
-from fraudstream.errors import WrongCall
+from fraudstream.errors import UsageError
 
 SIZE_LIMIT = 4 << 20
 
@@ -26,15 +26,15 @@ class Property(NamedTuple):
     def __repr__(self) -> str:
         return f"{self.file}, line {self.line}"
 
-    def wrong(self, fault: str) -> WrongCall:
-        return WrongCall(f"{self!r}: {self.name} {fault}")
+    def wrong(self, fault: str) -> UsageError:
+        return UsageError(f"{self!r}: {self.name} {fault}")
 
 
 def read_properties(file: Path) -> Iterator[Property]:
     try:
         text = read_small(file, "--kafka-config").decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise WrongCall(f"{file} is not UTF-8 text: give a properties file, saved so") from None
+        raise UsageError(f"{file} is not UTF-8 text: give a properties file, saved so") from None
     if LIBRDKAFKA_ONLY.search(text) and not JAVA_ONLY.search(text):
         text = text.replace("\\", "\\\\")  # To librdkafka, a backslash is no escape.
     line = 1
@@ -44,7 +44,7 @@ def read_properties(file: Path) -> Iterator[Property]:
                 yield Property(entry.key, entry.value.strip(), file, line)
             line += len(re.findall(r"\r\n?|\n", entry.source))
     except javaproperties.InvalidUEscapeError:
-        raise WrongCall(f"{file}, line {line}: a bad \\u escape; double the backslash") from None
+        raise UsageError(f"{file}, line {line}: a bad \\u escape; double the backslash") from None
 
 
 def read_small(file: Path, named_by: str) -> bytes:
@@ -53,7 +53,7 @@ def read_small(file: Path, named_by: str) -> bytes:
             content = stream.read(SIZE_LIMIT + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise WrongCall(f"{named_by} names a file that cannot be read ({cause})") from None
+        raise UsageError(f"{named_by} names a file that cannot be read ({cause})") from None
     if len(content) > SIZE_LIMIT:
-        raise WrongCall(f"{named_by} names a file of over {SIZE_LIMIT >> 20} MiB: check the path")
+        raise UsageError(f"{named_by} names a file of over {SIZE_LIMIT >> 20} MiB: check the path")
     return content

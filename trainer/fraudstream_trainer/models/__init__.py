@@ -10,7 +10,7 @@ if TYPE_CHECKING:  # the command line lists MODELS without loading any of these
     import onnx
     from numpy.typing import NDArray
 
-    from fraudstream_trainer.labelled import Labelled
+    from fraudstream_trainer.data.dataset import Dataset
 
 MODELS = {
     "champion": "fraudstream_trainer.models.champion",
@@ -35,14 +35,14 @@ Progress = Callable[[float | None, str], None]
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingContext:
     """All that a model may see. The test block is not in it."""
 
-    training: "Labelled"
-    validation: "Labelled"
+    training: "Dataset"
+    validation: "Dataset"
     seed: int
     progress: Progress
-    gap: "Labelled | None" = None
+    gap: "Dataset | None" = None
     """The rows between training and validation, which only a refit may learn from."""
 
 
@@ -74,6 +74,6 @@ class Fitted:
     shipped, under the calibration and the threshold that this one got."""
 
 
-def fit(name: str, lesson: Lesson) -> Fitted:
+def fit(name: str, lesson: TrainingContext) -> Fitted:
     fitted: Fitted = importlib.import_module(MODELS[name]).fit(lesson)
     return fitted

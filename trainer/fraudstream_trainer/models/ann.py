@@ -4,12 +4,12 @@ Left open by its source: Adam's rate is Keras's 0.001, and the last epoch is kep
 another layout every input is standardised.
 """
 
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.nets import Schedule, Tensor, dense, fit_net, keras, scaled
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, keras, scaled
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson, batch: int = 32) -> Fitted:
+def fit(lesson: TrainingContext, batch: int = 32) -> Fitted:
     scaling = Scaling.standard(lesson.training.inputs).sparing_components(lesson.training)
 
     def body(raw: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ Left open by its source: the amount is standardised by the sample's own mean and
 
 from dataclasses import replace
 
-from fraudstream_trainer.models import Fitted, Lesson, ann
-from fraudstream_trainer.samples import balanced_lesson, sample_notes
+from fraudstream_trainer.data.samples import balanced_context, sample_notes
+from fraudstream_trainer.models import Fitted, TrainingContext, ann
 
 
-def fit(lesson: Lesson) -> Fitted:
-    sample = balanced_lesson(lesson)
+def fit(lesson: TrainingContext) -> Fitted:
+    sample = balanced_context(lesson)
     return replace(ann.fit(sample, batch=8), notes=sample_notes(sample.training, lesson.training))

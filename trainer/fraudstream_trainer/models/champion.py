@@ -13,14 +13,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream_trainer.boosting import Boosted, boost
-from fraudstream_trainer.committee import Committee, Recipe, train_committee
-from fraudstream_trainer.forests import sum_of_trees
-from fraudstream_trainer.graphs import Graph
-from fraudstream_trainer.labelled import Labelled
-from fraudstream_trainer.models import Fitted, LayerInfo, Lesson
-from fraudstream_trainer.nets import Tensor, as_fitted, keras, start_afresh, tf
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.export.forests import sum_of_trees
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.learning.boosting import Boosted, boost
+from fraudstream_trainer.learning.ensemble import Ensemble, Recipe, train_ensemble
+from fraudstream_trainer.learning.nets import Tensor, as_fitted, keras, start_afresh, tf
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, LayerInfo, TrainingContext
 
 SPECIALISTS = Recipe(8, (48, 24), steps=1200, frauds_a_step=4, weight_decay=0.05)
 SPECIALISTS_FLOOR = -3.0
@@ -80,7 +80,7 @@ QUARTILE_RANGE = 1.35
 """Of a normal distribution."""
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     def refit() -> Fitted:
         gap = () if lesson.gap is None else (lesson.gap,)
         fitted = _fit(lesson, (lesson.training, *gap, lesson.validation), done=0.5)
@@ -93,7 +93,7 @@ def fit(lesson: Lesson) -> Fitted:
     return replace(_fit(lesson, (lesson.training,), done=0.0), refit=refit)
 
 
-def _fit(lesson: Lesson, blocks: tuple[Labelled, ...], done: float) -> Fitted:
+def _fit(lesson: TrainingContext, blocks: tuple[Dataset, ...], done: float) -> Fitted:
     design = OWN_COLUMNS if lesson.training.spec is None else WITH_HISTORY
     start_afresh(lesson.seed)
     random = np.random.default_rng(lesson.seed)
@@ -103,11 +103,11 @@ def _fit(lesson: Lesson, blocks: tuple[Labelled, ...], done: float) -> Fitted:
     prepare = _Features(inputs, columns.index(amount) if amount in columns else None)
     features = np.asarray(prepare(inputs))
 
-    def train(recipe: Recipe, name: str, start: float, share: float) -> Committee:
+    def train(recipe: Recipe, name: str, start: float, share: float) -> Ensemble:
         def report(fraction: float) -> None:
             lesson.progress(done + start + share * fraction, name)
 
-        return train_committee(recipe, features, labels, random, report)
+        return train_ensemble(recipe, features, labels, random, report)
 
     screen = train(design.screen, "the screen", 0.0, 0.1)
     specialists = train(SPECIALISTS, "the specialists", 0.1, 0.4)

@@ -8,14 +8,14 @@ sample gives too few steps for Keras's 0.99.
 
 from dataclasses import replace
 
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.nets import Schedule, Tensor, dense, fit_net, keras, scaled
-from fraudstream_trainer.samples import balanced_lesson, sample_notes
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.data.samples import balanced_context, sample_notes
+from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, keras, scaled
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson) -> Fitted:
-    sample = balanced_lesson(lesson)
+def fit(lesson: TrainingContext) -> Fitted:
+    sample = balanced_context(lesson)
 
     def body(raw: Tensor) -> Tensor:
         inputs = scaled(raw, Scaling.standard(sample.training.inputs))

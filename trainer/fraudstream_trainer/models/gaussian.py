@@ -14,11 +14,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream_trainer.graphs import Graph
-from fraudstream_trainer.labelled import Labelled
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.reduction import most_telling
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.learning.reduction import most_telling
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 PUBLISHED_FEATURES = ("V4", "V11", "V12", "V14", "V16", "V17", "V18", "V19")
 HOUR, HOURS_A_DAY = 3600.0, 24.0
@@ -33,7 +33,7 @@ class Features:
     hourly: list[int]
 
     @classmethod
-    def of(cls, training: Labelled) -> Self:
+    def of(cls, training: Dataset) -> Self:
         columns, roles = training.columns, training.roles
         timed = columns[-1] == roles.time
         if training.is_ulb:
@@ -76,7 +76,7 @@ class Density:
     normals: Scaling
 
     @classmethod
-    def of(cls, training: Labelled) -> Self:
+    def of(cls, training: Dataset) -> Self:
         features = Features.of(training)
         return cls(features, Scaling.standard(features.apply(training.inputs[~training.labels])))
 
@@ -84,7 +84,7 @@ class Density:
         return np.asarray(np.square(self.normals.apply(self.features.apply(inputs))).sum(axis=1))
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     density = Density.of(lesson.training)
     graph = Graph()
     z_scores = density.normals.in_graph(graph, density.features.in_graph(graph))

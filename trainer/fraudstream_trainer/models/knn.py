@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
-from fraudstream_trainer.graphs import Graph, squared_distances
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.reduction import Reduction
-from fraudstream_trainer.samples import at_most, sample_notes, without_duplicates
+from fraudstream_trainer.data.samples import at_most, sample_notes, without_duplicates
+from fraudstream_trainer.export.graphs import Graph, squared_distances
+from fraudstream_trainer.learning.reduction import Reduction
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 SAMPLE = 20_000
 MAJORITY = 3
@@ -22,7 +22,7 @@ SOFTENING = 100.0
 wide gap far from every learnt row above a narrow one among them. It never changes the vote."""
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     distinct = without_duplicates(lesson.training)
     reduction = Reduction.of(distinct)
     sample = at_most(SAMPLE, distinct, lesson.seed)

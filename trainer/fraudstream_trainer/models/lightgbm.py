@@ -4,10 +4,10 @@ With so few frauds, LightGBM's defaults give leaves huge values. The L2 penalty 
 leaf's step prevent that.
 """
 
-from fraudstream_trainer.boosting import boost
-from fraudstream_trainer.forests import sum_of_trees
-from fraudstream_trainer.graphs import Graph
-from fraudstream_trainer.models import Fitted, Lesson
+from fraudstream_trainer.export.forests import sum_of_trees
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.learning.boosting import boost
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 TREES = 400
 SETTINGS = {
@@ -20,7 +20,7 @@ SETTINGS = {
 }
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     training, settings = lesson.training, SETTINGS | {"seed": lesson.seed}
     boosted = boost(training.inputs, training.labels, TREES, settings, lesson.progress)
     graph = Graph()

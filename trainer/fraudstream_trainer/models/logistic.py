@@ -3,12 +3,12 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from fraudstream_trainer.graphs import Graph
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     training = lesson.training
     scaling = Scaling.standard(training.inputs)
     regression = LogisticRegression(solver="newton-cholesky", tol=1e-8)

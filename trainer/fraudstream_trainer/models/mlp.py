@@ -7,13 +7,13 @@ of `Reduction`, and the widths are 125, 25, 5 and 1, a constant ratio of 5.
 from dataclasses import replace
 from functools import partial
 
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.nets import Schedule, Tensor, dense, fit_net, keras, scaled
-from fraudstream_trainer.reduction import Reduction
-from fraudstream_trainer.samples import without_duplicates
+from fraudstream_trainer.data.samples import without_duplicates
+from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, keras, scaled
+from fraudstream_trainer.learning.reduction import Reduction
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     training = without_duplicates(lesson.training)
     reduction = Reduction.of(training)
     drawn = partial(keras.initializers.RandomNormal, stddev=0.25)

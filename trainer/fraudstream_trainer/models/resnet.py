@@ -5,12 +5,12 @@ it is given: Adam, batch 1,024, up to 20 epochs, keeping the one of least valida
 of another layout every input is robust-scaled.
 """
 
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.nets import Schedule, Tensor, dense, fit_net, scaled
-from fraudstream_trainer.scaling import Scaling
+from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, scaled
+from fraudstream_trainer.learning.scaling import Scaling
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     scaling = Scaling.robust(lesson.training.inputs).sparing_components(lesson.training)
 
     def body(raw: Tensor) -> Tensor:

@@ -6,16 +6,16 @@ keeps the frauds. The score is the signed distance from the boundary.
 
 from sklearn.svm import SVC
 
-from fraudstream_trainer.graphs import Graph, squared_distances
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.reduction import Reduction
-from fraudstream_trainer.samples import at_most, sample_notes, without_duplicates
+from fraudstream_trainer.data.samples import at_most, sample_notes, without_duplicates
+from fraudstream_trainer.export.graphs import Graph, squared_distances
+from fraudstream_trainer.learning.reduction import Reduction
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 SAMPLE = 20_000
 GAMMA = 0.01
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     distinct = without_duplicates(lesson.training)
     reduction = Reduction.of(distinct)
     sample = at_most(SAMPLE, distinct, lesson.seed)

@@ -8,14 +8,14 @@ features stay unscaled: scaling moves no split, and its rounding would send rows
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from fraudstream_trainer.forests import Fork, Tree, sum_of_trees
-from fraudstream_trainer.graphs import Graph
-from fraudstream_trainer.models import Fitted, Lesson
-from fraudstream_trainer.reduction import Reduction
-from fraudstream_trainer.samples import without_duplicates
+from fraudstream_trainer.data.samples import without_duplicates
+from fraudstream_trainer.export.forests import Fork, Tree, sum_of_trees
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.learning.reduction import Reduction
+from fraudstream_trainer.models import Fitted, TrainingContext
 
 
-def fit(lesson: Lesson) -> Fitted:
+def fit(lesson: TrainingContext) -> Fitted:
     training = without_duplicates(lesson.training)
     positions = Reduction.of(training).positions
     classifier = DecisionTreeClassifier(

@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fraudstream.batch.roles import NO_COLUMN, Roles
+from fraudstream_console.printing.terminal import LOG_FORMAT
+
+Command = Callable[..., Any]
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON on stdout."
+)
+threshold_option = click.option(
+    "--threshold", type=float, metavar="P", help="Alert at this score, not at the model's own."
+)
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar=LOG_FORMAT,
+    show_envvar=True,
+    expose_value=False,
+    # Through the environment it reaches the workers too.
+    callback=lambda context, parameter, name: os.environ.update({LOG_FORMAT: name}),
+    help="With json, each line on stderr is an object.",
+)
+
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def parse_duration(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> float | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", text)):
+        raise click.BadParameter("give a length of time, like 30s, 10m, 2h or 7d")
+    return float(found[1]) * SECONDS_IN[found[2] or "s"]
+
+
+def label_delay_option(help: str) -> Callable[[Command], Command]:
+    """Passed in seconds."""
+    return click.option("--label-delay", metavar="D", callback=parse_duration, help=help)
+
+
+def model_option(command: str, help: str) -> Callable[[Command], Command]:
+    """`--model FILE`, passed as `model_file`, and read from the command's own variable."""
+    return click.option(
+        "--model",
+        "model_file",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        envvar=f"FRAUDSTREAM_{command.upper()}_MODEL",
+        show_envvar=True,
+        help=help,
+    )
+
+
+def role_options(command: Command) -> Command:
+    """The column-role flags, passed as one `roles` argument."""
+
+    @click.option("--label", metavar="COLUMN", help=f"The fraud label, or '{NO_COLUMN}'.")
+    @click.option("--time", metavar="COLUMN", help="When the transaction happened.")
+    @click.option("--amount", metavar="COLUMN", help="Its amount.")
+    @click.option("--id", metavar="COLUMN", help="Its id; without one, the row number.")
+    @click.option("--entity", metavar="COLUMN", multiple=True, help="A card or terminal id.")
+    @click.option("--drop", metavar="COLUMNS", multiple=True, help="Columns to leave out.")
+    @functools.wraps(command)
+    def with_roles(**options: Any) -> Any:
+        roles = Roles(
+            **{role: options.pop(role) for role in ("label", "time", "amount", "id")},
+            entities=column_names(options.pop("entity")),
+            drop=column_names(options.pop("drop")),
+        )
+        return command(roles=roles, **options)
+
+    return with_roles
+
+
+def column_names(values: tuple[str, ...]) -> tuple[str, ...]:
+    """The names in a repeatable, comma-separated option."""
+    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())

@@ -1,0 +1,78 @@
+"""The DATA argument and the options that say how to read it, passed as one `source`."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from fraudstream.batch.roles import Roles
+from fraudstream.batch.times import DateOrder
+from fraudstream.errors import UsageError
+from fraudstream.tables.source import DEFAULT_ENCODING, STANDARD_STREAM, Source
+from fraudstream_console.options.common import Command, role_options
+from fraudstream_console.printing.terminal import say
+
+
+def _table_options(*, required: bool) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @click.argument("data", type=click.Path(path_type=Path, readable=False), required=required)
+        @role_options
+        @click.option("--encoding", metavar="NAME", help="Of a CSV file that is not UTF-8.")
+        @click.option(
+            "--dates",
+            type=click.Choice(get_args(DateOrder)),
+            help="How to read a date such as 01/02/24, where the file does not show it.",
+        )
+        @click.option(
+            "--skip-bad-rows",
+            is_flag=True,
+            help="Go on past unreadable rows, and save them to NAME.bad-rows.csv in this folder.",
+        )
+        @functools.wraps(command)
+        def with_source(
+            data: Path | None,
+            roles: Roles,
+            encoding: str | None,
+            dates: DateOrder | None,
+            skip_bad_rows: bool,
+            **options: Any,
+        ) -> Any:
+            if data is None:
+                if roles != Roles() or encoding or dates or skip_bad_rows:
+                    raise UsageError("the options for reading a file need one: name it as DATA")
+                return command(source=None, **options)
+            source = Source(
+                data, roles, skip_bad_rows, encoding or DEFAULT_ENCODING, date_order=dates
+            )
+            if not skip_bad_rows:
+                return command(source=source, **options)
+            with _saving_bad_rows(source) as saving:
+                return command(source=saving, **options)
+
+        return with_source
+
+    return decorate
+
+
+table_options = _table_options(required=True)
+optional_table_options = _table_options(required=False)
+"""Passes `source=None` when DATA is left out."""
+
+
+@contextmanager
+def _saving_bad_rows(source: Source) -> Iterator[Source]:
+    from fraudstream.tables.bad_rows import BadRowFile
+
+    unpacked = Path(source.path.name.removesuffix(".gz").removesuffix(".zip"))
+    path = Path(f"{'stdin' if source.path == STANDARD_STREAM else unpacked.stem}.bad-rows.csv")
+    saved = BadRowFile(path)
+    try:
+        yield replace(source, on_skip=saved.add)
+    finally:
+        saved.close()
+        if saved.count:
+            say(f"Skipped {saved.count:,} bad row{'s' * (saved.count > 1)}, saved to {path}")

@@ -1,0 +1,1 @@
+"""Writes, lists and retries the messages that a scorer refused."""

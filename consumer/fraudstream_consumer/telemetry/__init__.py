@@ -1,0 +1,1 @@
+"""A scorer's statistics, status and Prometheus metrics."""

@@ -1,0 +1,167 @@
+"""Notices that the feed no longer matches the model.
+
+Each kind of mismatch is one `FeedCheck` in `FeedMonitor`. The monitor logs what the checks find,
+and the same findings go into the statistics, the metrics and the exit status of a batch run.
+"""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol, get_args
+
+from fraudstream.batch.faults import Cause, Fault
+from fraudstream.errors import FraudstreamError
+from fraudstream.kafka.interface import MessageBatch
+from fraudstream_consumer.processing import MessageResult
+
+log = logging.getLogger(__name__)
+
+MISMATCH_LIMIT = 1000
+MISMATCH_CAUSES = frozenset(["missing-field", "unknown-schema"])
+STRANGER = Fault("missing-field", "missing: all the optional ones that are usually there")
+
+HIGH_SHARE = 0.25
+MIN_REFUSALS = 20
+"""Fewer refusals than this are never a problem, whatever their share."""
+WINDOW_MESSAGES = 10_000
+WINDOW_SECONDS = 300
+MIN_WINDOW_MESSAGES = 100
+"""On a quiet feed, the window keeps this many messages however old they are."""
+LOG_SECONDS = 60
+"""A problem that lasts is logged again after this time."""
+
+REFUSED = "refused"
+DIVERTED = "diverted"
+"""The name of the check for the refusals that the user allowed with `--divert-mismatched`."""
+
+
+class WrongFeed(FraudstreamError):
+    """Message after message is well-formed, and lacks the model's columns."""
+
+
+class FeedCheck(Protocol):
+    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> str | None:
+        """Take in a batch that has messages, and describe the problem if there is one now.
+
+        Raising `FraudstreamError` stops the scorer before it commits the batch.
+        """
+
+
+class FeedMonitor:
+    def __init__(self, topic: str, *, divert_mismatched: bool = False) -> None:
+        self._topic = topic
+        causes = set(get_args(Cause))
+        self._checks: dict[str, FeedCheck]
+        if divert_mismatched:
+            self._checks = {
+                REFUSED: RefusalShare(causes - MISMATCH_CAUSES),
+                DIVERTED: RefusalShare(MISMATCH_CAUSES),
+            }
+        else:
+            self._checks = {"wrong-columns": WrongColumns(), REFUSED: RefusalShare(causes)}
+        self._logged_at: dict[str, float] = {}
+        self.problems: Mapping[str, str] = {}
+        """What is wrong now, by the name of the check. Other threads may read it."""
+
+    def observe(self, batch: MessageBatch, judgement: MessageResult, now: float) -> None:
+        """`now` is a monotonic time in seconds."""
+        if batch.values:
+            found = {name: each.check(batch, judgement, now) for name, each in self._checks.items()}
+            self.problems = {name: problem for name, problem in found.items() if problem}
+            self._log(now)
+        elif batch.positions == {}:  # Other scorers have all the partitions now.
+            self.problems = {}
+
+    def _log(self, now: float) -> None:
+        """Log each check at most once in `LOG_SECONDS`, even if its problem comes and goes."""
+        for name in self._checks:
+            logged_at = self._logged_at.get(name)
+            if logged_at is not None and now - logged_at < LOG_SECONDS:
+                continue
+            if name in self.problems:
+                self._logged_at[name] = now
+                log.error("on topic %s, %s", self._topic, self.problems[name])
+            elif logged_at is not None:
+                del self._logged_at[name]
+                log.info("topic %s passes the feed check '%s' again", self._topic, name)
+
+
+class WrongColumns:
+    """Stops a scorer that has the wrong model or topic before it dead-letters the whole feed.
+
+    It counts the messages that lack a column since the last one that fitted. Junk never counts.
+    """
+
+    def __init__(self) -> None:
+        self._run = 0
+
+    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> None:
+        last = -1
+        misfits = dict.fromkeys(judgement.strangers, STRANGER) | judgement.faults
+        for index, fault in sorted(misfits.items()):
+            if index != last + 1:
+                self._run = 0
+            last = index
+            self._run += fault.cause in MISMATCH_CAUSES
+            if self._run >= MISMATCH_LIMIT:
+                raise WrongFeed(
+                    f"{MISMATCH_LIMIT:,} messages in a row, up to {batch.record(index).place}, "
+                    f"lack the model's columns ({fault.detail}): check --model and --topic"
+                )
+        if last != len(batch.values) - 1:
+            self._run = 0
+
+
+class BatchCounts(NamedTuple):
+    at: float
+    messages: int
+    refusals: Counter[str]
+
+
+class RefusalShare:
+    """Reports when a high share of the latest messages was refused for one of `causes`."""
+
+    def __init__(self, causes: Collection[str]) -> None:
+        self._causes = causes
+        self._window: deque[BatchCounts] = deque()
+        self._messages = 0
+        self._refusals: Counter[str] = Counter()
+
+    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> str | None:
+        causes = (fault.cause for fault in judgement.faults.values())
+        refusals: Counter[str] = Counter(cause for cause in causes if cause in self._causes)
+        self._window.append(BatchCounts(now, len(batch.values), refusals))
+        self._messages += len(batch.values)
+        self._refusals.update(refusals)
+        while self._can_drop(self._window[0], now):
+            oldest = self._window.popleft()
+            self._messages -= oldest.messages
+            self._refusals.subtract(oldest.refusals)
+        return too_many_refusals(self._refusals, self._messages)
+
+    def _can_drop(self, oldest: BatchCounts, now: float) -> bool:
+        expired = now - oldest.at > WINDOW_SECONDS
+        needed = MIN_WINDOW_MESSAGES if expired else WINDOW_MESSAGES
+        return self._messages - oldest.messages >= needed
+
+
+def too_many_refusals(refusals: Counter[str], messages: int) -> str | None:
+    """Describe the refusals, which are counted by cause, if they are a high share of `messages`."""
+    refused = refusals.total()
+    if refused < max(MIN_REFUSALS, HIGH_SHARE * messages):
+        return None
+    ((cause, _),) = refusals.most_common(1)
+    return (
+        f"{refused:,} of the last {messages:,} messages were refused, most often as {cause}: "
+        "run fraudstream dead-letters list to see why, then fix the producer or the model"
+    )
+
+
+def batch_run_problem(
+    problems: Mapping[str, str], scored: int, refusals: Counter[str], *, divert_mismatched: bool
+) -> str | None:
+    """Why a batch run has failed: it refused too much overall, or it ended with a problem."""
+    allowed = MISMATCH_CAUSES if divert_mismatched else frozenset()
+    counted = Counter({cause: count for cause, count in refusals.items() if cause not in allowed})
+    remaining = (problem for name, problem in problems.items() if name != DIVERTED)
+    return too_many_refusals(counted, scored + refusals.total()) or next(remaining, None)

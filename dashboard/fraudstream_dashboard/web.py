@@ -1,0 +1,78 @@
+"""The page, and the JSON that it asks for."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from fraudstream_dashboard.board import ROLES, Board
+from fraudstream_dashboard.sources import Sources
+
+STEPS = {"300": 2, "3600": 20}
+"""For each span of the charts, the seconds in a point."""
+
+# Plotly adds an empty style element, and fills it through the DOM. The one for its maps, which
+# the page does not use, stays blocked.
+EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+HEADERS = [
+    (
+        "Content-Security-Policy",
+        f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY}; connect-src 'self'; "
+        "img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'",
+    ),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Referrer-Policy", "no-referrer"),
+    ("Cache-Control", "no-store"),
+]
+
+
+def application(board: Board, sources: Sources, hosts: Sequence[str]) -> Starlette:
+    """The endpoints are not `async`: they wait for the board's lock on threads of their own."""
+    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
+
+    def overview(request: Request) -> Response:
+        span = _choice(request, "span", list(STEPS))
+        return _json(sources.view() | board.overview(int(span), STEPS[span]))
+
+    def alerts(request: Request) -> Response:
+        text = request.query_params.get("search", "")
+        return _json(board.alerts(_choice(request, "role", ROLES), text))
+
+    def alert(request: Request) -> Response:
+        found = board.alert(_choice(request, "role", ROLES), request.query_params.get("key", ""))
+        if found is None:
+            raise HTTPException(404, "no such alert among the newest")
+        return _json(found)
+
+    return Starlette(
+        routes=[
+            Route("/api/overview", overview),
+            Route("/api/alerts", alerts),
+            Route("/api/alert", alert),
+            Route("/plotly.min.js", lambda request: FileResponse(plotly)),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)],
+    )
+
+
+def _choice(request: Request, name: str, choices: Sequence[str]) -> str:
+    choice = request.query_params.get(name, choices[0])
+    if choice not in choices:
+        raise HTTPException(400, f"{name} must be one of: {', '.join(choices)}")
+    return choice
+
+
+def _json(content: object) -> Response:
+    return Response(msgspec.json.encode(content), media_type="application/json")

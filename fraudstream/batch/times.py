@@ -1,0 +1,164 @@
+"""Reads a transaction's time, from a number or from a date in one of the usual spellings."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from itertools import repeat
+from operator import sub
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+DateOrder = Literal["day-first", "month-first", "year-first"]
+Ticks = Literal[1, 1_000, 1_000_000, 1_000_000_000]
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH_SECONDS = (6e8, 4.2e9)
+"""1989 to 2103. A number is a calendar time only within these."""
+
+MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+MONTHS = {
+    spelling: number
+    for number, name in enumerate(MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+COMPACT = re.compile(
+    r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)((?:[01]\d|2[0-3])(?:[0-5]\d){0,2})?", re.ASCII
+)
+SPELT = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<a>\d{1,4}|[a-z]{3,9})[-/., ]{1,2}(?P<b>\d\d?|[a-z]{3,9})[-/., ]{1,2}(?P<c>\d{1,4})"
+    r"(?:[t, ]{1,3}(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How to read the time column, in a file and in a message alike."""
+
+    calendar: bool = False
+    """The times are dates or count from 1970. Otherwise they count from some start of their own."""
+    ticks_per_second: Ticks = 1
+    """The unit of the training file's times, if they were numbers."""
+    date_order: DateOrder | None = None
+    """Of a date such as 01/02/2024. With `None`, one that reads two ways is refused."""
+    compact: bool = False
+    """A number spells a date, as 20240131 does."""
+
+    def seconds(self, time: float | str | date) -> float | None:
+        """`None` for what is no time by this clock. A time since 1970 may be in any unit.
+
+        >>> Clock(date_order="day-first").seconds("2/1/1970 0:01"), Clock().seconds("2/1/1970")
+        (86460.0, None)
+        >>> Clock(calendar=True).seconds(1706693400000)
+        1706693400.0
+        """
+        if isinstance(time, str | date):
+            microseconds = parse_date(str(time).strip(), self.date_order)
+            return None if microseconds is None else microseconds / 10**6
+        if not self.calendar:
+            return time if math.isfinite(time) else None
+        digits = str(time).removesuffix(".0")
+        # Ten digits could also be seconds since 1970.
+        if COMPACT.fullmatch(digits) and (self.compact or len(digits) != 10):
+            return self.seconds(digits)
+        ticks = ticks_of(time)
+        return None if ticks is None else time / ticks
+
+    def seconds_of_numbers(self, numbers: "NDArray[Any]") -> "NDArray[Any] | None":
+        """The same for a column, or `None` unless all are plain times in one unit."""
+        if not len(numbers):
+            return numbers
+        low, high = float(numbers.min()), float(numbers.max())
+        if not self.calendar:
+            return numbers if math.isfinite(high - low) else None
+        ticks = ticks_of(low)
+        return numbers / ticks if ticks and ticks == ticks_of(high) and not self.compact else None
+
+
+def ticks_of(number: float) -> Ticks | None:
+    """The unit, in ticks a second, in which a number is a time since 1970."""
+    low, high = EPOCH_SECONDS
+    return next((ticks for ticks in get_args(Ticks) if low <= number / ticks <= high), None)
+
+
+def iso_seconds(texts: Iterable[str]) -> list[float]:
+    """Raises unless all are ISO dates, and either all or none of them name a zone."""
+    if any(map(str.isdecimal, texts)):
+        raise ValueError
+    moments = list(map(datetime.fromisoformat, texts))
+    epoch = EPOCH if moments[0].tzinfo else EPOCH.replace(tzinfo=None)
+    return list(map(timedelta.total_seconds, map(sub, moments, repeat(epoch))))
+
+
+def clock_of_numbers(typical: float) -> Clock:
+    """The unit in which a typical value is a calendar time, if there is one."""
+    ticks = ticks_of(typical)
+    return Clock() if ticks is None else Clock(True, ticks)
+
+
+def parse_date(text: str, order: DateOrder | None) -> int | None:
+    """Microseconds since 1970. A date without a zone is in UTC."""
+    readings = readings_of(text)
+    if None in readings or order is not None:
+        return readings.get(None, readings.get(order))
+    moments = set(readings.values())
+    return moments.pop() if len(moments) == 1 else None
+
+
+def date_order_of(texts: Iterable[str]) -> DateOrder | None:
+    """The one order that fits, as soon as the dates leave no other."""
+    fitting = set(get_args(DateOrder))
+    for text in texts:
+        if (readings := readings_of(text)) and None not in readings:
+            fitting &= readings.keys()
+        if len(fitting) <= 1:
+            break
+    return fitting.pop() if len(fitting) == 1 else None
+
+
+def readings_of(text: str) -> dict[DateOrder | None, int]:
+    """What a date comes to in each order that fits it, or under `None` if it shows its order."""
+    if compact := COMPACT.fullmatch(text):
+        text = "T".join(filter(None, compact.groups()))
+    if not text.isdecimal() or compact:  # Python would read a date into many an epoch time.
+        with suppress(ValueError):
+            return {None: _microseconds(text)}
+    spelt = SPELT.fullmatch(" ".join(text.lower().split()))
+    if spelt is None:
+        return {}
+    hour = int(spelt["hour"] or 0)
+    if spelt["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (spelt["half"] == "pm")
+    time = f"{hour:02}{spelt['rest'] or ''}{spelt['zone'] or ''}"
+    readings = {}
+    for order, (year, month, day) in _orders(*spelt.group("a", "b", "c")).items():
+        with suppress(ValueError):
+            if len(year) == 2:
+                year = ("19" if year >= "70" else "20") + year
+            day = f"{year}-{MONTHS.get(month) or int(month):02}-{int(day):02}"
+            readings[order] = _microseconds(f"{day}T{time}")
+    return readings
+
+
+def _orders(a: str, b: str, c: str) -> dict[DateOrder | None, tuple[str, str, str]]:
+    if a.isalpha():
+        return {None: (c, a, b)}
+    if len(a) == 4:
+        return {None: (a, b, c)}
+    if b.isalpha():
+        return {None: (c, b, a)}
+    return {"day-first": (c, b, a), "month-first": (c, a, b), "year-first": (a, b, c)}
+
+
+def _microseconds(iso: str) -> int:
+    moment = datetime.fromisoformat(iso)
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)

@@ -1,0 +1,150 @@
+"""Reads JSON transactions: quickly if they look like the ones before, and otherwise one by one."""
+
+import json
+import re
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter, itemgetter
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from fraudstream.batch.batch import Indexes
+from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
+from fraudstream.codecs.parsed import ABSENT, Parsed
+
+MOST_UNUSED_KEYS = 1024
+UNUSABLE_KEY = re.compile(r'["\\\x00-\x1f]')
+"""msgspec cannot name a field with these characters."""
+TYPE_NAMES = {type(None): "null", bool: "a boolean", list: "a list", dict: "an object"}
+
+# A number with a fraction stays as it was written, because it may be an id.
+_parse_any = msgspec.json.Decoder(float_hook=str).decode
+
+
+class JsonReader:
+    """Parses into a struct with the keys that the feed has used so far.
+
+    It refuses a message with any other key, because that key could be another spelling of a field
+    that the model reads. The decoder then looks at that message, and teaches this reader its keys.
+    """
+
+    def __init__(
+        self, numbers: Sequence[str], others: Mapping[str, Any], required: Iterable[str]
+    ) -> None:
+        """`numbers` are all required. `others` has the msgspec types of two or more fields."""
+        self._width = len(numbers)
+        self._types = dict.fromkeys(numbers, float) | dict(others)
+        self._required = {*numbers, *required}
+        self._others = list(others)
+        self._get_others = attrgetter(*(f"f{at}" for at in range(len(numbers), len(self._types))))
+        self._keys = {name: name for name in self._types}
+        self._unused: dict[str, None] = {}
+        self._build()
+
+    def learn(self, keys: Mapping[str, str], unused: Iterable[str]) -> None:
+        """Expect each field under its key in `keys` from now on, and skip the `unused` keys."""
+        new = [key for key in unused if key not in self._unused and not UNUSABLE_KEY.search(key)]
+        new = new[: MOST_UNUSED_KEYS - len(self._unused)]
+        renamed = {name: key for name, key in keys.items() if key != self._keys[name]}
+        if (new or renamed) and not any(map(UNUSABLE_KEY.search, renamed.values())):
+            self._keys |= renamed
+            self._unused |= dict.fromkeys(new)
+            self._build()
+
+    def read(self, values: Sequence[bytes | None]) -> Parsed:
+        parse, pack, astuple, get_others = (
+            self._parse,
+            self._pack,
+            structs.astuple,
+            self._get_others,
+        )
+        packed: list[bytes] = []
+        others, refused = [], []
+        # Each row's numbers are freed before the next is parsed, so Python reuses their memory.
+        for message in _screened(values):
+            try:
+                row = parse(message)
+            except (msgspec.DecodeError, RecursionError):
+                refused.append(len(packed))
+                row = self._stand_in
+            packed.append(pack(*astuple(row)))
+            others.append(get_others(row))
+
+        def cells(name: str, rows: Indexes) -> list[Any]:
+            chosen = map(others.__getitem__, rows.tolist())
+            return list(map(itemgetter(self._others.index(name)), chosen))
+
+        numbers = np.frombuffer(bytearray().join(packed)).reshape(len(values), self._stride)
+        return Parsed(numbers[:, : self._width], cells, refused)
+
+    def _build(self) -> None:
+        fields: list[Any] = [
+            (f"f{at}", kind) if name in self._required else (f"f{at}", kind, ABSENT)
+            for at, (name, kind) in enumerate(self._types.items())
+        ]
+        fields += [(f"unused{at}", msgspec.Raw, None) for at in range(len(self._unused))]
+        names = [field[0] for field in fields]
+        transaction = msgspec.defstruct(
+            "Transaction",
+            fields,
+            rename=dict(zip(names, [*self._keys.values(), *self._unused], strict=True)),
+            forbid_unknown_fields=True,
+            kw_only=True,
+            gc=False,
+        )
+        self._parse = msgspec.json.Decoder(transaction, float_hook=str).decode
+        self._stand_in = transaction(**dict.fromkeys(names, 0.0))
+        # Packing the other fields as booleans is quicker than cutting them off each row.
+        rest = len(fields) - self._width
+        layout = struct.Struct(f"{self._width}d{rest}?0d")
+        self._pack, self._stride = layout.pack, layout.size // 8
+
+
+def read_object(value: bytes) -> dict[str, Any] | Fault:
+    """One message's fields, or why it is no JSON object."""
+    try:
+        try:
+            fields = _parse_any(value)
+        except msgspec.DecodeError:
+            # Python's own parser takes the NaN that Python producers write, and explains errors.
+            fields = json.loads(value.decode(), parse_int=str, parse_float=str)
+            msgspec.json.encode(fields)  # This refuses half of a surrogate pair.
+    except UnicodeDecodeError:
+        return Fault("not-utf8", f"byte {_first_bad_byte(value)} is not UTF-8")
+    except UnicodeEncodeError:
+        return Fault("not-json", "a string has an escape that is no Unicode character")
+    except json.JSONDecodeError as error:
+        return Fault("not-json", f"not one JSON object: {error.msg} at character {error.pos}")
+    except RecursionError:
+        return Fault("too-deep", "the JSON is nested too deeply")
+    if not isinstance(fields, dict):
+        return Fault(
+            "not-an-object", f"{TYPE_NAMES.get(type(fields), 'a value')} is no JSON object"
+        )
+    return fields
+
+
+def _screened(values: Sequence[bytes | None]) -> Sequence[bytes]:
+    """Blank out what the parser would let through: too many bytes, or bad UTF-8 that it skips."""
+    messages = cast(Sequence[bytes], values)
+    with suppress(TypeError):  # One of them is a tombstone.
+        if max(map(len, messages), default=0) <= MESSAGE_LIMIT and all(
+            map(bytes.isascii, messages)
+        ):
+            return messages
+    return [
+        value if value and len(value) <= MESSAGE_LIMIT and _first_bad_byte(value) is None else b""
+        for value in values
+    ]
+
+
+def _first_bad_byte(value: bytes) -> int | None:
+    try:
+        value.decode()
+    except UnicodeDecodeError as error:
+        return error.start
+    return None

@@ -1,0 +1,149 @@
+"""Tells a quiet topic from a reader that is stuck, a backlog from its end, and a topic from
+an earlier one of the same name."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fraudstream.errors import FraudstreamError
+from fraudstream.kafka.interface import (
+    SESSION_SECONDS,
+    Offsets,
+    OffsetsGone,
+    StartOffsets,
+    TopicRecreated,
+)
+from fraudstream.kafka.kafka_python.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 2
+
+
+class LagMonitor:
+    """Follows a topic's end from a thread of its own, so that the reader never waits for it.
+
+    Both clients answer a poll with nothing, whether the topic is quiet or the cluster is gone.
+    """
+
+    def __init__(
+        self, cluster: Cluster, topic: str, group: str | None, topic_id: str | None = None
+    ) -> None:
+        """`topic_id` is that of the topic that the reader's offsets belong to, if it has any."""
+        self._cluster = cluster
+        self._topic = topic
+        self._group = group
+        self._seen_id, self.ends = cluster.end(topic)
+        self._topic_id = topic_id or self._seen_id
+        self.aim_at_the_end()
+        self._seen_at = self._progress_at = self._asked_at = time.monotonic()
+        self._trouble: str | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def aim_at_the_end(self) -> None:
+        """Make what the topic holds now, open transactions included, the goal of `caught_up`."""
+        self._goal = self._cluster.offsets(self._topic, "latest", settled=False)
+
+    def require_same_topic(self) -> None:
+        """Raise `TopicRecreated` unless all that was read so far came from the expected topic.
+
+        Both clients go on at their old offsets in a new topic of the same name, and say nothing.
+        So call this after reading messages and before acting on them. It asks the cluster once.
+        """
+        if self._cluster.topic_id(self._topic) != self._topic_id:
+            raise TopicRecreated(f"topic {self._topic} was deleted and created again")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Raises `TopicRecreated` in place of `OffsetsGone`, if that is why they are gone."""
+        try:
+            yield
+        except OffsetsGone:
+            self.require_same_topic()
+            raise
+
+    def move_to_new_topic(self) -> StartOffsets:
+        """After `TopicRecreated`: watch the new topic, and give its start."""
+        placement = self._cluster.placement(self._topic, None, "earliest")
+        self._seen_id, self.ends = self._cluster.end(self._topic)
+        self.aim_at_the_end()
+        self._topic_id = placement.identity.topic_id
+        self.progressed()
+        log.warning(
+            "topic %s was deleted and created again: reading the new topic from its start; "
+            "messages of the old one that were not yet read are lost",
+            self._topic,
+        )
+        return placement
+
+    def close(self) -> None:
+        self._closed.set()
+
+    @property
+    def healthy(self) -> bool:
+        """False once the reader has been stuck for longer than a rebalance takes."""
+        return time.monotonic() - self._progress_at < 3 * SESSION_SECONDS
+
+    def progressed(self) -> None:
+        self._progress_at = time.monotonic()
+        if self._trouble is not None:
+            self._trouble = None
+            log.info("reading topic %s again", self._topic)
+
+    def found_nothing(self, positions: Offsets | None) -> None:
+        """Note an empty poll. Raises if there has been no progress for too long."""
+        if self._seen_id != self._topic_id:
+            self.require_same_topic()
+        at_the_end = positions is not None and not any(self.lag(positions).values())
+        if at_the_end and self._seen_at > self._progress_at:
+            self.progressed()
+        self._check()
+
+    def failed(self, error: FraudstreamError) -> None:
+        """Note a failure that will be tried again. Raises if that has gone on for too long."""
+        self._report(error)
+        self._check()
+
+    def lag(self, positions: Offsets) -> dict[int, int]:
+        ends = self.ends
+        return {p: max(0, ends.get(p, 0) - at) for p, at in positions.items()}
+
+    def caught_up(self, positions: Offsets | None) -> bool:
+        """Whether the goal is reached, by this reader or by the rest of its group."""
+        if positions is None:
+            return False
+        ahead = {p: end for p, end in self._goal.items() if positions.get(p, 0) < end}
+        if not ahead or ahead.keys() & positions.keys() or self._group is None:
+            return not ahead
+        if time.monotonic() - self._asked_at < 0.5:
+            return False
+        self._asked_at = time.monotonic()
+        committed = self._cluster.committed(self._topic, self._group)
+        return all(committed.get(partition, 0) >= end for partition, end in ahead.items())
+
+    def _check(self) -> None:
+        settings = self._cluster.settings
+        # Progress on a quiet topic is only seen at each look.
+        if time.monotonic() - self._progress_at > settings.give_up_after + 2 * LOOK_SECONDS:
+            raise FraudstreamError(
+                f"gave up on topic {self._topic} at {settings.bootstrap} after "
+                f"{settings.give_up_after:g} s without progress (--give-up-after): "
+                f"{self._trouble or 'its messages do not arrive'}"
+            )
+
+    def _report(self, error: FraudstreamError) -> None:
+        if str(error) != self._trouble:
+            self._trouble = str(error)
+            log.warning("%s; trying again", error)
+
+    def _follow(self) -> None:
+        while not self._closed.wait(LOOK_SECONDS):
+            try:
+                self._seen_id, self.ends = self._cluster.end(self._topic)
+                self._seen_at = time.monotonic()
+            except Exception as error:
+                if not self._closed.is_set():
+                    self._report(FraudstreamError(error))

@@ -1,0 +1,221 @@
+"""Reading alerts: `fraudstream.subscribe`, and the `alerts` command behind it."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from fraudstream.errors import FraudstreamError
+from fraudstream.kafka.interface import (
+    MessageBatch,
+    Offsets,
+    OffsetsGone,
+    RetriableError,
+    StartOffsets,
+    TopicRecreated,
+)
+from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+from fraudstream.kafka.kafka_python.cluster import Cluster, Start
+from fraudstream.kafka.lag_monitor import LagMonitor
+from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.kafka.start_offsets import start_offsets
+from fraudstream.messages.alert import Alert
+from fraudstream.messages.record import Record
+
+log = logging.getLogger(__name__)
+
+POLL_LIMIT = 100
+"""Few, because the group drops a member that spends five minutes on one poll's alerts."""
+POLL_SECONDS = 0.2
+COMMIT_SECONDS = 1.0
+COUNT_SECONDS = 2.0
+
+
+def subscribe(
+    bootstrap: str | None = None,
+    *,
+    group: str | None = None,
+    from_beginning: bool = False,
+    until_caught_up: bool = False,
+    min_score: float = 0.0,
+    skip_deleted: bool = False,
+    **settings: Any,
+) -> Generator[Alert, None, None]:
+    """Yield committed alerts as they arrive.
+
+    With a `group`, an alert is committed only once the loop asks for the next one, so a handler
+    that raises, breaks or is killed gets that alert again. A new group begins with the earliest
+    alert. Without a group, nothing is committed, and alerts published before this call are left
+    out unless `from_beginning`.
+
+    `settings` are the Kafka options of the command line, such as `alerts_topic`. Raises
+    `FraudstreamError` if Kafka cannot be reached now, or stays away for too long later.
+    """
+    subscription = Subscription(
+        KafkaSettings.resolve(bootstrap=bootstrap, **settings),
+        group=group,
+        from_beginning=from_beginning,
+        skip_deleted=skip_deleted,
+    )
+    return subscription.alerts(until_caught_up=until_caught_up, min_score=min_score)
+
+
+class Subscription:
+    """A place on the alerts topic, fixed when it is made."""
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        *,
+        group: str | None = None,
+        from_beginning: bool = False,
+        skip_deleted: bool = False,
+    ) -> None:
+        self._settings = settings
+        self._topic = topic = settings.alerts_topic
+        self._group = group
+        self._handled: dict[int, int] = {}
+        self._committed: Offsets = {}
+        with closing(Cluster(settings)) as cluster:
+            cluster.ensure_topics(topic)
+            self._earliest = cluster.offsets(topic, "earliest")
+            if group is None:
+                start: Start = "earliest" if from_beginning else "latest"
+                self._placement = cluster.placement(topic, None, start)
+            else:
+                self._placement = start_offsets(
+                    cluster, topic, group, "earliest", skip_deleted=skip_deleted
+                )
+
+    def count_earlier(self) -> tuple[int, bool]:
+        """How many alerts lie before this place, and whether there was time to count them all."""
+        ends, count = self._placement.fresh, 0
+        if ends == self._earliest:
+            return 0, True
+        deadline = time.monotonic() + COUNT_SECONDS
+        placement = StartOffsets(self._earliest)
+        with closing(KafkaPythonReader(self._settings, self._topic, None, placement)) as reader:
+            while time.monotonic() < deadline:
+                batch = reader.poll(10_000, POLL_SECONDS)
+                count += sum(r.offset < ends.get(r.partition, 0) for r in batch.records())
+                if all(at >= ends.get(p, 0) for p, at in (batch.positions or {}).items()):
+                    return count, True
+        return count, False
+
+    def alerts(
+        self,
+        *,
+        until_caught_up: bool = False,
+        min_score: float = 0.0,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> Generator[Alert, None, None]:
+        with ExitStack() as stack:
+            cluster = stack.enter_context(closing(Cluster(self._settings)))
+            topic_id = self._placement.identity.topic_id
+            watch = stack.enter_context(
+                closing(LagMonitor(cluster, self._topic, self._group, topic_id))
+            )
+            recreated = False
+            while not stopped():
+                try:
+                    if recreated:
+                        self._placement, self._committed = watch.move_to_new_topic(), {}
+                        recreated = False
+                    with watch.reading():
+                        for record in self._records(watch, until_caught_up, stopped):
+                            alert = read_alert(record)
+                            if alert is not None and alert.score >= min_score:
+                                yield alert
+                    return
+                except TopicRecreated:
+                    recreated = True
+                except OffsetsGone as error:
+                    way_out = "give --skip-deleted" if self._group else "subscribe again"
+                    raise FraudstreamError(
+                        f"alerts on topic {self._topic} were deleted before they were read "
+                        f"({error}): {way_out} to go on without them"
+                    ) from error
+                except RetriableError as error:
+                    watch.failed(error)
+                    time.sleep(POLL_SECONDS)
+
+    def _records(
+        self, watch: LagMonitor, until_caught_up: bool, stopped: Callable[[], bool]
+    ) -> Generator[Record, None, None]:
+        reader = KafkaPythonReader(self._settings, self._topic, self._group, self._placement)
+        try:
+            while not stopped():
+                reader.cover(watch.ends)
+                batch = reader.poll(POLL_LIMIT, POLL_SECONDS)
+                if batch.values:
+                    watch.require_same_topic()
+                yield from self._hand_over(reader, batch, watch, stopped)
+                if batch.values:
+                    watch.progressed()
+                else:
+                    watch.found_nothing(batch.positions)
+                if until_caught_up and watch.caught_up(batch.positions):
+                    watch.require_same_topic()
+                    return
+        finally:
+            if not sys.is_finalizing():  # By then the client's thread no longer runs.
+                with suppress(RetriableError):
+                    self._commit(reader)
+                reader.close()
+
+    def _hand_over(
+        self,
+        reader: KafkaPythonReader,
+        batch: MessageBatch,
+        watch: LagMonitor,
+        stopped: Callable[[], bool],
+    ) -> Generator[Record, None, None]:
+        due = time.monotonic() + COMMIT_SECONDS
+        for record in batch.records():
+            if stopped():
+                break
+            yield record
+            self._handled[record.partition] = record.offset + 1
+            if time.monotonic() > due:
+                self._commit(reader)
+                watch.progressed()
+                due = time.monotonic() + COMMIT_SECONDS
+        else:
+            self._handled |= batch.positions or {}
+        self._commit(reader)
+
+    def _commit(self, reader: KafkaPythonReader) -> None:
+        handled, self._handled = self._handled, {}
+        if self._group is None:
+            self._placement = replace(self._placement, fresh={**self._placement.fresh, **handled})
+        elif handled and handled != self._committed:
+            reader.commit_offsets(handled)
+            self._committed = handled
+
+
+class NewerAlert(BaseModel, strict=True):
+    """The two fields that every later format of the alert keeps."""
+
+    format_version: int = Field(gt=1)
+    alert_id: str
+
+
+def read_alert(record: Record) -> Alert | None:
+    """`None`, with a warning, for a message that is no alert, so that junk blocks nobody."""
+    with suppress(ValidationError):
+        return Alert.model_validate_json(record.value or b"")
+    try:
+        newer = NewerAlert.model_validate_json(record.value or b"")
+    except ValidationError:
+        log.warning("passing over the message at %s: it is not an alert", record.place)
+        return None
+    raise FraudstreamError(
+        f"the alert at {record.place} has the newer format {newer.format_version}: upgrade "
+        "fraudstream; if no newer scorer wrote it, move the group's offset in that partition to "
+        f"{record.offset + 1} with kafka-consumer-groups.sh --reset-offsets"
+    )

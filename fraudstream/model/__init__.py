@@ -1,0 +1,1 @@
+"""The ONNX model file, its model card, and scoring."""

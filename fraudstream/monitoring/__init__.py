@@ -1,0 +1,1 @@
+"""Measures drift and the quality of alerts."""

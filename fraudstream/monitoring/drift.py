@@ -1,0 +1,128 @@
+"""How far inputs and scores have moved from the reference in a model's card. Needs no labels."""
+
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fraudstream.model.card import Distribution, ModelCard
+
+MOVED = 0.25
+"""The population stability index from which an input counts as moved."""
+
+FEWEST_ROWS = 500
+"""On fewer, chance alone would move an input."""
+
+MEMORY_ROWS = 20_000
+"""In a live figure, a transaction's weight halves with each so many that follow it."""
+
+LEAST_SHARE = 0.001
+"""Keeps an empty bin from making the index infinite."""
+
+
+DOMINANT_SHARE = 0.5
+"""A value that more than this share of the rows have needs a bin of its own."""
+
+
+def _bins(reference: Distribution, values: NDArray[Any]) -> NDArray[np.intp]:
+    """The bin of each value.
+
+    Version 0.1.0 gave a dominant value no bin of its own. Its first edge is the 1% quantile, so a
+    first bin with most of the rows holds almost nothing but that edge. Lower values are then
+    counted in the last bin, with the other values that were rare in training.
+    """
+    bins = np.searchsorted(reference.edges, values)
+    if reference.edges and reference.shares[0] > DOMINANT_SHARE:
+        bins[values < reference.edges[0]] = len(reference.edges)
+    return bins
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    """What was seen in each of the reference's bins, and the share that the reference has there."""
+
+    counts: list[float]
+    expected: list[float]
+
+    def __post_init__(self) -> None:
+        if len(self.counts) != len(self.expected):
+            raise ValueError("there must be a count for each share")
+
+    def plus(self, other: Self, own_weight: float) -> "Histogram":
+        counts = zip(self.counts, other.counts, strict=True)
+        return Histogram([own * own_weight + more for own, more in counts], self.expected)
+
+    def index(self) -> float:
+        """The population stability index.
+
+        >>> Histogram([5, 5], [0.5, 0.5]).index(), Histogram([9, 1], [0.5, 0.5]).index()
+        (0.0, 0.8789)
+        """
+        seen = np.maximum(np.divide(self.counts, sum(self.counts) or 1), LEAST_SHARE)
+        expected = np.maximum(self.expected, LEAST_SHARE)
+        return round(float((seen - expected) @ np.log(seen / expected)), 4)
+
+
+class Drift(msgspec.Struct, frozen=True):
+    """Population stability indexes. `overall` is the inputs' mean; `moved` has the worst first."""
+
+    overall: float
+    score: float
+    inputs: dict[str, float]
+    moved: list[str]
+
+
+class DriftSample(msgspec.Struct, frozen=True):
+    """`rows` transactions, laid over one model's reference."""
+
+    rows: int
+    inputs: dict[str, Histogram]
+    score: Histogram
+
+    @classmethod
+    def of(
+        cls,
+        card: ModelCard,
+        inputs: NDArray[np.float32],
+        scores: NDArray[np.float64],
+        weights: NDArray[np.float64] | None = None,
+    ) -> Self:
+        """`weights` say how many transactions each row of a sample stands for."""
+
+        def histogram(reference: Distribution, values: NDArray[Any]) -> Histogram:
+            counts = np.bincount(_bins(reference, values), weights, len(reference.shares))
+            return Histogram(counts.tolist(), list(reference.shares))
+
+        return cls(
+            len(scores) if weights is None else int(weights.sum()),
+            {
+                name: histogram(card.reference.inputs[name], values)
+                for name, values in zip(card.inputs, inputs.T, strict=True)
+            },
+            histogram(card.reference.score, scores),
+        )
+
+    def plus(self, other: Self, own_weight: float = 1) -> "DriftSample":
+        """Both must be of one model."""
+        return DriftSample(
+            self.rows + other.rows,
+            {name: own.plus(other.inputs[name], own_weight) for name, own in self.inputs.items()},
+            self.score.plus(other.score, own_weight),
+        )
+
+    def then(self, newer: Self) -> "DriftSample":
+        """Like `plus`, with the older transactions fading."""
+        return self.plus(newer, 0.5 ** (newer.rows / MEMORY_ROWS))
+
+    def drift(self) -> Drift | None:
+        """`None` on too few rows to tell."""
+        if self.rows < FEWEST_ROWS:
+            return None
+        indexes = {name: histogram.index() for name, histogram in self.inputs.items()}
+        worst_first = sorted(indexes, key=indexes.__getitem__, reverse=True)
+        return Drift(
+            overall=round(sum(indexes.values()) / len(indexes), 4),
+            score=self.score.index(),
+            inputs=indexes,
+            moved=[name for name in worst_first if indexes[name] >= MOVED],
+        )

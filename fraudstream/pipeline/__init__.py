@@ -1,0 +1,1 @@
+"""The steps from a batch of transactions to its scores, decisions and alerts."""

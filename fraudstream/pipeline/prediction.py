@@ -1,0 +1,84 @@
+"""Scores a table offline, with the model, the decisions and the reasons of the stream."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from fraudstream.batch.arrays import from_column, to_numpy
+from fraudstream.batch.batch import Texts
+from fraudstream.errors import UsageError
+from fraudstream.model.scoring import OnnxModel
+from fraudstream.pipeline.pipeline import BatchResult, Pipeline
+from fraudstream.pipeline.tables import score_table
+from fraudstream.tables import Source, Table
+from fraudstream.tables.writing import table_writer
+
+
+@dataclass
+class PredictionTotals:
+    rows: int = 0
+    alerts: int = 0
+
+
+def predictions(
+    model: OnnxModel, source: Source, *, keep: Sequence[str] = (), reasons: bool = False
+) -> Iterator[tuple[pa.Table, float | None]]:
+    """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time.
+
+    Each part comes with the fraction of the table that has been read, if that is known.
+    """
+    pipeline = Pipeline(model)
+    with score_table(pipeline, source, keep) as (table, results):
+        kept = _kept_names(table, reasons)
+        for result in results:
+            columns = {
+                "id": result.batch.ids,
+                "score": result.scores,
+                "alert": result.alerts.astype(np.int8),
+                **table.as_written(result.batch, kept),
+            }
+            if reasons:
+                columns["reasons"] = _reasons(pipeline, result)
+            arrays = list(map(from_column, columns.values()))
+            yield pa.Table.from_arrays(arrays, list(columns)), table.fraction_read()
+
+
+def predict_file(
+    model: OnnxModel,
+    source: Source,
+    out: Path,
+    *,
+    keep: Sequence[str] = (),
+    reasons: bool = False,
+    progress: Callable[[float | None, str], None] = lambda fraction, detail: None,
+) -> PredictionTotals:
+    """Write the predictions to `out`, whole or not at all."""
+    if out.is_file() and source.path.is_file() and out.samefile(source.path):
+        raise UsageError(f"--out {out} is the file to be scored: name another")
+    totals = PredictionTotals()
+    with table_writer(out) as write:
+        for part, fraction in predictions(model, source, keep=keep, reasons=reasons):
+            write(part)
+            totals.rows += len(part)
+            totals.alerts += int(to_numpy(part["alert"]).sum())
+            progress(fraction, f"{totals.rows:,} rows, {totals.alerts:,} alerts")
+    return totals
+
+
+def _kept_names(table: Table, reasons: bool) -> list[str]:
+    kept = [name for name in table.kept if not name == table.roles.id == "id"]
+    for name in {"id", "score", "alert", *["reasons"] * reasons}.intersection(kept):
+        raise UsageError(
+            f"--keep {name} would repeat a column of the output: rename it in the file"
+        )
+    return kept
+
+
+def _reasons(pipeline: Pipeline, result: BatchResult) -> Texts:
+    cells, rows = np.full(len(result.scores), "", object), np.flatnonzero(result.alerts)
+    for row, explanation in zip(rows, pipeline.explain(result[rows]), strict=True):
+        cells[row] = " | ".join(f"{r.wording} ({r.contribution:+.2f})" for r in explanation.reasons)
+    return cells

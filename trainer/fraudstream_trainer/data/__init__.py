@@ -1,0 +1,1 @@
+"""Reads labelled transactions, infers their schema, and splits them."""

@@ -1,0 +1,55 @@
+"""What the user says about learning from a table, besides its columns' roles."""
+
+from dataclasses import dataclass
+
+from fraudstream.batch.numbers import parse_number
+from fraudstream.batch.times import clock_of_numbers
+from fraudstream.errors import UsageError
+from fraudstream.features.history.spec import HistorySpec
+from fraudstream.tables import Table
+
+
+@dataclass(frozen=True)
+class Reading:
+    keep: tuple[str, ...] = ()
+    label_delay: float | None = None
+    train_from: str | None = None
+
+    def spec(self, table: Table) -> HistorySpec | None:
+        roles = table.roles
+        if not roles.entities:
+            if self.label_delay is not None:
+                raise UsageError(
+                    "--label-delay is for a card's history: name the card with --entity"
+                )
+            return None
+        if self.label_delay == 0:
+            raise UsageError(
+                "--label-delay must be above 0: no label is known with its transaction"
+            )
+        if "run" in table.columns:
+            raise UsageError(
+                f"{table.name} has a column 'run', and history keeps messages of different runs "
+                "apart: rename it, in the live feed too"
+            )
+        spec = HistorySpec(entities=roles.entities, amount=roles.amount)
+        for name in set(spec.names).intersection(table.columns):
+            raise UsageError(f"history has a feature named '{name}' too: --drop that column")
+        return spec.model_copy(update={"label_delay": self.label_delay or spec.label_delay})
+
+    def first_time(self, table: Table) -> float | None:
+        """`train_from` on the table's clock."""
+        if self.train_from is None:
+            return None
+        if table.roles.time is None:
+            raise UsageError(f"--train-from needs the time column of {table.name}: give --time")
+        number = parse_number(self.train_from, ".")
+        if not table.clock.calendar:
+            seconds, expected = number, f"a number, as in column {table.roles.time}"
+        elif number is not None and (clock := clock_of_numbers(number)).calendar:
+            return clock.seconds(number)
+        else:
+            seconds, expected = table.clock.seconds(self.train_from), "a date such as 2024-01-31"
+        if seconds is None:
+            raise UsageError(f"--train-from {self.train_from}: give {expected}")
+        return seconds

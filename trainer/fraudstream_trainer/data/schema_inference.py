@@ -1,0 +1,203 @@
+"""Decides what each column of a table is, and whether a model should read it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fraudstream.batch.batch import Batch, Texts, is_missing
+from fraudstream.batch.card_numbers import (
+    ID_SHARE,
+    LEAST_AS_A_NUMBER,
+    are_card_numbers,
+    may_hold_card,
+)
+from fraudstream.batch.roles import Roles
+from fraudstream.batch.schema import BOOLEANS, TEXT_LIMIT, Column, Schema, TimePart
+from fraudstream.batch.times import Clock, clock_of_numbers, readings_of
+from fraudstream.features.inputs import DAY, HOUR, folded, truths
+
+MOST_CATEGORIES = 32
+LEAST_ROWS_A_CATEGORY = 10
+SAMPLE_ROWS = 5000
+IN_STEP = 0.99
+"""The rank correlation from which a column only restates the time."""
+
+ID_NAME = re.compile(r"(^|[^a-zA-Z])[iI][dD]$|[a-z]I[dD]$")
+PERSONAL_NAME = re.compile(
+    r"(first|last|full|given|family|middle|sur|user|cust(omer)?|client|(card)?holder)?name"
+    r"|first|last|.*(street|address(line)?)\d?|.*e?mail|.*phone(no|number)?"
+    r"|.*(zip(code)?|post(al)?code)|dob|.*birth.*|ssn|iban"
+)
+"""Of a name in lower case, with only its letters and digits."""
+
+LONG_DIGITS = "card numbers or other long ids"
+DATES = "dates or epoch times; only the --time column is read as one"
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every column of a table that a model could read."""
+
+    batch: Batch
+    names: Sequence[str]
+    clock: Clock | None
+    kept: Collection[str] = ()
+    """Columns that no name, likeness to the time or likeness to the label rules out."""
+
+
+def infer_schema(
+    table: Candidates, roles: Roles, times: NDArray[np.float64] | None, rows: NDArray[np.intp]
+) -> tuple[Schema, dict[str, str]]:
+    """The schema as learnt from `rows`, and why each other column is left out.
+
+    The other rows decide only what must be accepted: a gap, or a word that is no boolean.
+    """
+    columns, unused = [], {}
+    patterns: set[bytes] = set()
+    inputs: set[str] = set()
+    times = None if times is None else times[rows]
+    for name in table.names:
+        whole = table.batch.field(name)
+        values = whole[rows]
+        missing = is_missing(values)
+        is_kept = name in table.kept
+        ruled_out = None if is_kept else _by_name(name)
+        found: Column | str
+        if name == roles.amount:
+            found = Column(name)
+        elif name in ("id", "run"):
+            found = "every message has a field of that name; rename it to learn from it"
+        elif missing.all() or (values == values[0]).all():
+            found = "empty or constant in the training rows"
+        elif values.dtype == object:
+            texts = _text(name, values[~missing], whole, is_kept)
+            found = texts if texts in (DATES, LONG_DIGITS) else ruled_out or texts
+        else:
+            when = None if times is None else times[~missing]
+            found = _number_problem(values[~missing], when, is_kept) or ruled_out or Column(name)
+        if isinstance(found, str):
+            unused[name] = found
+            continue
+        if is_missing(whole).any():
+            found = _with_gaps(found, values, missing, patterns)
+        if not inputs.isdisjoint(found.inputs):
+            unused[name] = "its inputs would be named as another column's are; rename it"
+            continue
+        inputs.update(found.inputs)
+        columns.append(found)
+    clock = table.clock if table.clock and table.clock.calendar else None
+    if clock and roles.time and times is not None and (parts := _time_parts(times)):
+        columns.append(Column(roles.time, "time", parts=parts))
+    return Schema(tuple(columns), clock), unused
+
+
+def _by_name(name: str) -> str | None:
+    if ID_NAME.search(name):
+        return "an id, by its name"
+    if PERSONAL_NAME.fullmatch(re.sub(r"[\W_]", "", name.lower())):
+        return "personal details, by its name"
+    return None
+
+
+def _number_problem(
+    values: NDArray[np.float64], times: NDArray[np.float64] | None, is_kept: bool
+) -> str | None:
+    is_whole = values == np.rint(values)
+    are_long = (is_whole & (np.abs(values) >= LEAST_AS_A_NUMBER)).mean() > ID_SHARE
+    if are_long or are_card_numbers(f"{value:.0f}" for value in values):
+        return LONG_DIGITS
+    if is_kept:
+        return None
+    if times is not None and _in_step(values, times):
+        return "restates the time"
+    low, high = clock_of_numbers(values.min()), clock_of_numbers(values.max())
+    if low.calendar and low == high and len(np.unique(_sample(values))) > MOST_CATEGORIES:
+        return DATES
+    if len(values) > MOST_CATEGORIES and is_whole.all() and (np.diff(values) > 0).all():
+        return "counts the rows"
+    return None
+
+
+def _in_step(values: NDArray[np.float64], times: NDArray[np.float64]) -> bool:
+    if len(values) <= MOST_CATEGORIES:
+        return False
+    values, times = _sample(values), _sample(times)
+    if np.ptp(values) == 0 or np.ptp(times) == 0:
+        return False
+    by_time = values[np.lexsort((values, times))]
+    if len(np.unique(values)) > 2 and len(np.unique(times)) > 2 and (np.diff(by_time) >= 0).all():
+        return True
+    ranks = [np.searchsorted(np.sort(each), each) for each in (values, times)]
+    return bool(abs(np.asarray(np.corrcoef(ranks))[0, 1]) >= IN_STEP)
+
+
+def _text(name: str, values: Texts, whole: Texts, is_kept: bool) -> Column | str:
+    counts = _by_commonest_spelling(Counter(values))
+    if _are_booleans(counts) and _are_booleans(set(whole) - {""}):
+        return Column(name, "boolean")
+    sample = _sample(values)[:: SAMPLE_ROWS // 200 if len(values) > SAMPLE_ROWS else 1]
+    if np.mean([bool(readings_of(text)) for text in sample]) > 0.5:
+        return DATES
+    common = sorted(counts, key=lambda text: (-counts[text], text))[:MOST_CATEGORIES]
+    categories = tuple(
+        text
+        for text in common
+        if counts[text] >= LEAST_ROWS_A_CATEGORY
+        and len(text) <= TEXT_LIMIT
+        and not may_hold_card(text)
+        and "@" not in text
+    )
+    if not categories or (
+        not is_kept and 2 * sum(map(counts.__getitem__, categories)) < len(values)
+    ):
+        are_ids = np.mean([may_hold_card(text) for text in sample]) > 0.5
+        return LONG_DIGITS if are_ids else "text with too many different values"
+    return Column(name, "category", categories=categories)
+
+
+def _by_commonest_spelling(spellings: Counter[str]) -> Counter[str]:
+    commonest: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for text, count in spellings.most_common():
+        counts[commonest.setdefault(folded(text), text)] += count
+    return counts
+
+
+def _are_booleans(words: Iterable[str]) -> bool:
+    return all(word.lower() in BOOLEANS for word in words)
+
+
+def _with_gaps(
+    column: Column, values: NDArray[Any], missing: NDArray[np.bool_], patterns: set[bytes]
+) -> Column:
+    """Of the numbers and booleans whose gaps lie in the same rows, only the first marks them."""
+    column = replace(column, optional=True, missing_share=round(float(missing.mean()), 6))
+    if column.kind == "category":
+        return replace(column, marks_missing=bool(missing.any()))
+    pattern = np.packbits(missing).tobytes()
+    is_new = bool(missing.any()) and pattern not in patterns
+    present = truths(values[~missing]) if column.kind == "boolean" else values[~missing]
+    if np.ptp(present) == 0:  # Only its gaps say anything, so they must differ from its value.
+        is_new = True
+    patterns.add(pattern)
+    fill = float(np.float32(np.quantile(present, 0.5, method="lower")))
+    return replace(column, marks_missing=is_new, fill=fill)
+
+
+def _time_parts(times: NDArray[np.float64]) -> tuple[TimePart, ...]:
+    """Each only if the rows go round its cycle: less would stand for the time itself."""
+    parts: list[TimePart] = []
+    if np.ptp(times) >= DAY and np.ptp(times // HOUR % 24) > 0:
+        parts.append("hour")
+    if np.ptp(times) >= 7 * DAY:
+        parts.append("weekday")
+    return tuple(parts)
+
+
+def _sample(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: max(1, len(values) // SAMPLE_ROWS)]

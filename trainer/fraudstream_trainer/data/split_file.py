@@ -1,0 +1,76 @@
+"""Keeps a split on disk between the stages of a pipeline, as numpy arrays and no pickles."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fraudstream.batch.roles import Roles
+from fraudstream.batch.schema import Schema
+from fraudstream.features.history.spec import HistorySpec
+from fraudstream.files import whole_file
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.splits import Split
+
+ARRAYS = ("inputs", "labels", "times", "amounts")
+
+
+class _Header(msgspec.Struct):
+    method: str
+    name: str
+    columns: tuple[str, ...]
+    roles: Roles
+    unused: dict[str, str]
+    schema: Schema | None
+    spec: str | None
+    notes: tuple[str, ...] = ()
+
+
+def save_split(split: Split, path: Path) -> None:
+    """The same split gives the same bytes."""
+    first = split.training
+    header = _Header(
+        split.method,
+        first.name,
+        first.columns,
+        first.roles,
+        first.unused,
+        first.schema,
+        first.spec.model_dump_json() if first.spec else None,
+        split.notes,
+    )
+    arrays: dict[str, Any] = {
+        f"{name}.{field}": array
+        for name, block in (split.blocks | {"gap": split.gap, "test_gap": split.test_gap}).items()
+        if block is not None
+        for field in ARRAYS
+        if (array := getattr(block, field)) is not None
+    }
+    with whole_file(path) as file:
+        np.savez(file, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
+
+
+def load_split(path: Path) -> Split:
+    with np.load(path) as stored:
+        header = msgspec.json.decode(stored["header"].tobytes(), type=_Header)
+
+        def block(name: str) -> Dataset:
+            arrays = {field: stored.get(f"{name}.{field}") for field in ARRAYS}
+            return Dataset(
+                header.name,
+                header.columns,
+                header.roles,
+                unused=header.unused,
+                schema=header.schema,
+                spec=HistorySpec.model_validate_json(header.spec) if header.spec else None,
+                **arrays,
+            )
+
+        test, gap, test_gap = (
+            block(name) if f"{name}.labels" in stored else None
+            for name in ("test", "gap", "test_gap")
+        )
+        return Split(
+            header.method, block("training"), block("validation"), test, gap, test_gap, header.notes
+        )

@@ -1,0 +1,176 @@
+"""Parts labelled transactions into rows to train on, to validate on and to test on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.features.history.spec import spelt
+from fraudstream.model.fingerprints import fingerprints
+from fraudstream_trainer.data.dataset import Dataset
+
+VALIDATION_FRACTION = 0.25
+"""Of the rows that are not held out for the test."""
+
+LEAST_OF_EACH_CLASS = {"training": 10, "validation": 5, "test": 1}
+
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Weights come from `training`; every choice from `validation`; nothing from `test`."""
+
+    method: str
+    training: Dataset
+    validation: Dataset
+    test: Dataset | None
+    gap: Dataset | None = None
+    """The rows between training and validation. Their labels were not yet known when validation
+    begins, but they were when the test begins, so only a refit may learn from them."""
+    test_gap: Dataset | None = None
+    """The rows between validation and test. Nothing learns from them or is measured on them."""
+    notes: tuple[str, ...] = ()
+    """What the label delay did to the split, for the user and the model card."""
+
+    @property
+    def blocks(self) -> dict[str, Dataset]:
+        held_out = {} if self.test is None else {"test": self.test}
+        return {"training": self.training, "validation": self.validation, **held_out}
+
+
+def split_dataset(
+    labelled: Dataset, test_fraction: float, seed: int, method: str | None = None
+) -> Split:
+    """Split by `time` or `stratified`; unless told, by time if there is one. Copies stay together.
+
+    A time split leaves a gap for the label delay before the test block and, if the rows allow it,
+    before the validation block. The schema is learnt from the training block. Raises
+    `FraudstreamError` if a block has too few rows of either class, or a column gives the label
+    away.
+    """
+    if not 0 <= test_fraction < 1:
+        raise UsageError(f"--test-fraction is {test_fraction}: give 0 or more, and less than 1")
+    learnt = 1 - test_fraction
+    cuts = np.array([learnt * (1 - VALIDATION_FRACTION), learnt])
+    if method == "time" and labelled.times is None:
+        raise UsageError(
+            f"{labelled.name} has no time column to split by: "
+            "name it with --time, or use --split stratified"
+        )
+    gaps: list[Positions] = []
+    notes: tuple[str, ...] = ()
+    if method == "stratified" or labelled.times is None:
+        method, blocks = "stratified", _stratified(labelled, cuts, seed)
+    elif labelled.spec is not None:
+        method = "time"
+        blocks, gaps, notes = _with_gaps(labelled, _by_time(labelled.times, cuts))
+    else:
+        method, blocks = "time", _by_time(labelled.times, cuts)
+
+    def parted(whole: Dataset) -> Split:
+        training, validation, test = map(whole.take, blocks)
+        gap, test_gap = [whole.take(rows) if len(rows) else None for rows in gaps] or (None, None)
+        held_out = test if test_fraction else None
+        return Split(method, training, validation, held_out, gap, test_gap, notes)
+
+    _require_both_classes(parted(replace(labelled, inputs=labelled.inputs[:, :0])), labelled)
+    labelled = labelled.as_learnt_from(blocks[0])
+    labelled.refuse_giveaways(blocks[0])
+    return parted(labelled)
+
+
+def _rows_before(cuts: NDArray[np.float64], count: int) -> Positions:
+    return np.floor(np.round(cuts * count, 6)).astype(np.intp)
+
+
+def _by_time(times: NDArray[np.float64], cuts: NDArray[np.float64]) -> list[Positions]:
+    """Rows that share the time of a cut all go to its later side, and so do their copies."""
+    order = np.argsort(times, kind="stable")
+    ordered = np.append(times[order], np.inf)
+    return np.split(order, np.searchsorted(ordered, ordered[_rows_before(cuts, len(times))]))
+
+
+def _with_gaps(
+    labelled: Dataset, blocks: list[Positions]
+) -> tuple[list[Positions], list[Positions], tuple[str, ...]]:
+    """Leave out the rows whose labels were not yet known when the next block begins.
+
+    Gives the three blocks, the two gaps between them, and notes for the user.
+
+    The gap before the test block is always left. The one before the validation block is given up
+    if it would cost most of the training rows, or leave too few of a class.
+    """
+    assert labelled.times is not None and labelled.spec is not None
+    times, delay = labelled.times, labelled.spec.label_delay
+
+    def known_before(block: Positions, rows: Positions) -> Positions:
+        begins = float(times[block].min(initial=np.inf))
+        return rows[times[rows] + delay <= begins]
+
+    earlier, test = np.concatenate(blocks[:2]), blocks[2]
+    known = known_before(test, earlier)
+    test_gap = earlier[len(known) :]
+    cut = np.array([1 - VALIDATION_FRACTION])
+    training, validation = (known[part] for part in _by_time(times[known], cut))
+    notes = []
+    if len(test_gap):
+        notes.append(
+            f"Left out the {len(test_gap):,} rows of the last {spelt(delay)} before "
+            "the test block, because their labels were not yet known when it begins."
+        )
+    kept = known_before(validation, training)
+    frauds = int(labelled.labels[kept].sum())
+    has_both_classes = min(frauds, len(kept) - frauds) >= LEAST_OF_EACH_CLASS["training"]
+    if has_both_classes and 2 * len(kept) >= len(training):
+        return [kept, validation, test], [training[len(kept) :], test_gap], tuple(notes)
+    notes.append(
+        f"There are too few rows to leave a gap of {spelt(delay)} for the label delay before the "
+        "validation block, so the validation figures may be too good."
+    )
+    return [training, validation, test], [training[:0], test_gap], tuple(notes)
+
+
+def _stratified(labelled: Dataset, cuts: NDArray[np.float64], seed: int) -> list[Positions]:
+    """Deal out groups of look-alike rows, those with a fraud apart from those without."""
+    marks = fingerprints(labelled.own_inputs, labelled.times if labelled.spec else None)
+    distinct, group_of_row = np.unique(marks, return_inverse=True)
+    has_fraud = np.zeros(len(distinct), np.bool_)
+    has_fraud[group_of_row[labelled.labels]] = True
+    block_of_group = np.zeros(len(distinct), np.intp)
+    random = np.random.default_rng(seed)
+    for stratum in (has_fraud, ~has_fraud):
+        groups = random.permutation(np.flatnonzero(stratum))
+        for block, dealt in enumerate(np.split(groups, _rows_before(cuts, len(groups)))):
+            block_of_group[dealt] = block
+    return [np.flatnonzero(block_of_group[group_of_row] == block) for block in range(3)]
+
+
+def _require_both_classes(split: Split, labelled: Dataset) -> None:
+    counts = {
+        name: (block.frauds, len(block) - block.frauds) for name, block in split.blocks.items()
+    }
+    short = [name for name in counts if min(counts[name]) < LEAST_OF_EACH_CLASS[name]]
+    if not short:
+        return
+    found = ", ".join(
+        f"{name} {frauds:,} frauds and {genuine:,} genuine"
+        for name, (frauds, genuine) in counts.items()
+    )
+    ways_out = ["use more labelled rows"]
+    if labelled.spec and (left_out := len(labelled) - sum(map(len, split.blocks.values()))):
+        delay = spelt(labelled.spec.label_delay)
+        found += f" ({left_out:,} rows fall in the gap for the label delay of {delay})"
+        ways_out.append("give a shorter --label-delay if labels are known sooner")
+    if min(labelled.frauds, len(labelled) - labelled.frauds) == 0:
+        ways_out.append("check --label")
+    else:
+        if split.method == "time":
+            ways_out.insert(0, "split at random with --split stratified")
+        if split.test is not None:
+            ways_out.append("hold out no test block with --test-fraction 0")
+    raise FraudstreamError(
+        f"the {split.method} split of {labelled.name} leaves {found}, but {short[0]} needs at "
+        f"least {LEAST_OF_EACH_CLASS[short[0]]} of each: {', or '.join(ways_out)}"
+    )

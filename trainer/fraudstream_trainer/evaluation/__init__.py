@@ -1,0 +1,1 @@
+"""Measures and compares models, and chooses their thresholds."""

@@ -1,0 +1,158 @@
+"""Trains several models on one split, and ranks them on its validation block."""
+
+import shlex
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fraudstream.errors import FraudstreamError
+from fraudstream.files import whole_file
+from fraudstream.model.card import Figures, ModelCard
+from fraudstream.model.scoring import OnnxModel
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.splits import Split
+from fraudstream_trainer.evaluation.metrics import Confusion, Interval, Sweep, intervals
+from fraudstream_trainer.evaluation.thresholds import Policy
+from fraudstream_trainer.models import TAKING_TIME, LayerInfo, Progress
+from fraudstream_trainer.training import train_model
+
+TIMED_BATCH = 2000
+TIMED_RUNS = 20
+TIMING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class BlockEvaluation:
+    """How one model did on one block of rows."""
+
+    block: Dataset
+    scores: NDArray[np.float64]
+    sweep: Sweep
+    figures: Figures
+    intervals: dict[str, Interval]
+
+    @classmethod
+    def of(cls, block: Dataset, scores: NDArray[np.float64], figures: Figures, seed: int) -> Self:
+        sweep = Sweep.of(block.labels, scores).corners()
+        figures = figures | Confusion.of(figures).figures()
+        return cls(block, scores, sweep, figures, intervals(sweep, seed))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trained model. `showings` has `validation`, and `test` if a block was held out."""
+
+    card: ModelCard
+    path: Path
+    showings: dict[str, BlockEvaluation]
+    training_seconds: float
+    microseconds_a_row: float
+    epochs: dict[str, list[float]]
+    layers: tuple[LayerInfo, ...]
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @property
+    def merit(self) -> float:
+        """What the ranking goes by: average precision on the validation block."""
+        return self.showings["validation"].sweep.average_precision()
+
+    @property
+    def stream_command(self) -> str:
+        return f"fraudstream score --model {shlex.quote(str(self.path))}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`entries` are ranked, the winner first."""
+
+    split: Split
+    entries: tuple[Entry, ...]
+    failures: tuple[Failure, ...]
+
+    @classmethod
+    def of(cls, split: Split, results: Iterable[Entry | Failure]) -> Self:
+        """Rank the results; a tie keeps their order. Raises `FraudstreamError` if all failed."""
+        results = list(results)
+        entries = [result for result in results if isinstance(result, Entry)]
+        failures = [result for result in results if isinstance(result, Failure)]
+        if not entries:
+            first = failures[0]
+            raise FraudstreamError(f"no model could be trained; {first.name}: {first.cause}")
+        entries.sort(key=lambda entry: entry.merit, reverse=True)
+        return cls(split, tuple(entries), tuple(failures))
+
+    @property
+    def winner(self) -> Entry:
+        return self.entries[0]
+
+    @property
+    def close_behind(self) -> list[Entry]:
+        """The others whose validation average precision lies within the winner's interval."""
+        low, _ = self.winner.showings["validation"].intervals["average_precision"]
+        return [entry for entry in self.entries[1:] if entry.merit >= low]
+
+
+def enter(
+    split: Split, name: str, seed: int, policy: Policy, folder: Path, progress: Progress
+) -> Entry | Failure:
+    """Train, measure and write `folder/NAME.onnx`. Whatever goes wrong is returned, not raised."""
+    try:
+        return _entry(split, name, seed, policy, folder / f"{name}.onnx", progress)
+    except FraudstreamError as error:
+        cause = str(error)
+    except Exception as error:  # each training library has exceptions of its own
+        cause = f"{type(error).__name__}: {error}"
+    return Failure(name, " ".join(cause.split()))
+
+
+def _entry(
+    split: Split, name: str, seed: int, policy: Policy, path: Path, progress: Progress
+) -> Entry:
+    started = time.perf_counter()
+    trained = train_model(split, name, seed, policy, progress)
+    training_seconds = time.perf_counter() - started
+
+    progress(None, "measuring")
+    model = OnnxModel(trained.content, str(path))
+
+    def inputs(block: Dataset) -> NDArray[np.float32]:
+        return (block.with_time_as_input() if name in TAKING_TIME else block).inputs
+
+    # The file itself may have learnt from the validation rows, so it does not score them.
+    scored = {"validation": (split.validation, trained.validation_scores)}
+    if split.test is not None:
+        scored["test"] = (split.test, model.score(inputs(split.test)))
+    showings = {
+        key: BlockEvaluation.of(block, scores, model.card.metrics[key], seed)
+        for key, (block, scores) in scored.items()
+    }
+    pace = _microseconds_a_row(model, inputs(split.validation))
+    with whole_file(path) as file:
+        file.write(trained.content)
+    fitted = trained.fitted
+    return Entry(model.card, path, showings, training_seconds, pace, fitted.epochs, fitted.layers)
+
+
+def _microseconds_a_row(model: OnnxModel, inputs: NDArray[np.float32]) -> float:
+    """The median of several batches, or of fewer for a slow model."""
+    batch = inputs[np.linspace(0, len(inputs) - 1, TIMED_BATCH).astype(np.intp)]
+    runs: list[float] = []
+    while len(runs) < TIMED_RUNS and sum(runs) < TIMING_SECONDS:
+        started = time.perf_counter()
+        model.score(batch)
+        runs.append(time.perf_counter() - started)
+    return float(np.median(runs)) / TIMED_BATCH * 1e6

@@ -1,0 +1,134 @@
+"""Policies that decide which scores alert. They see the validation block, and nothing else."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.evaluation.metrics import Sweep, f_score
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The card's `threshold`, `threshold_policy` and `review_cost`."""
+
+    value: float
+    policy: str
+    review_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class BestF:
+    beta: int
+
+    def __call__(self, sweep: Sweep) -> Threshold:
+        merit = f_score(self.beta, sweep.caught, sweep.false_alerts, float(sweep.caught[-1]))
+        words = f"best F{self.beta} on the validation rows"
+        return Threshold(_just_below(sweep, int(np.argmax(merit))), words)
+
+
+@dataclass(frozen=True)
+class PrecisionFloor:
+    """The most frauds caught at this precision or better, with the fewest alerts that do so."""
+
+    floor: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.floor <= 1:
+            raise UsageError(f"--min-precision is {self.floor:g}: give more than 0, and at most 1")
+
+    def __call__(self, sweep: Sweep) -> Threshold:
+        precision = sweep.caught / (sweep.caught + sweep.false_alerts)
+        if precision.max() < self.floor:
+            raise FraudstreamError(
+                f"no threshold gives precision {self.floor:g} on the validation rows, where the "
+                f"best is {math.floor(precision.max() * 1000) / 1000:g}: "
+                "lower --min-precision, or train another model"
+            )
+        step = int(np.argmax(np.where(precision >= self.floor, sweep.caught, 0)))
+        words = f"most frauds at precision {self.floor:g} or more on the validation rows"
+        return Threshold(_just_below(sweep, step), words)
+
+
+@dataclass(frozen=True)
+class AlertBudget:
+    """The lowest threshold that stays within the budget."""
+
+    per_10_000: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.per_10_000 <= 10_000:
+            raise UsageError(
+                f"--alert-budget is {self.per_10_000:g}: give the alerts per 10,000 "
+                "transactions, more than 0 and at most 10000"
+            )
+
+    def __call__(self, sweep: Sweep) -> Threshold:
+        alerts = sweep.caught + sweep.false_alerts
+        rates = alerts * 10_000 / alerts[-1]
+        if rates[0] > self.per_10_000:
+            raise FraudstreamError(
+                f"the highest score alone alerts on {alerts[0]:,.0f} of {alerts[-1]:,.0f} "
+                f"validation rows, over the budget of {self.per_10_000:g} per 10,000: raise "
+                f"--alert-budget to {math.ceil(rates[0] * 100) / 100:g}, or train another model"
+            )
+        step = int(np.flatnonzero(rates <= self.per_10_000)[-1])
+        words = f"at most {self.per_10_000:g} alerts per 10,000 validation rows"
+        return Threshold(_just_below(sweep, step), words)
+
+
+@dataclass(frozen=True)
+class LeastCost:
+    """Alerts when the expected loss exceeds the cost of a review. It needs no labels."""
+
+    review_cost: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.review_cost < math.inf:
+            raise UsageError(
+                f"--review-cost is {self.review_cost:g}: give what one review costs, "
+                "more than 0 and in the currency of the amounts"
+            )
+
+    def at(self, amount: float) -> Threshold:
+        words = f"least cost: probability x amount over {self.review_cost:g}"
+        return Threshold(self.review_cost / max(amount, self.review_cost), words, self.review_cost)
+
+
+Policy = Callable[[Sweep], Threshold] | LeastCost
+
+best_f2 = BestF(2)
+PLAIN_POLICIES: dict[str, Policy] = {"f2": best_f2, "f1": BestF(1)}
+POLICIES_OF_A_VALUE: dict[str, Callable[[float], Policy]] = {
+    "precision": PrecisionFloor,
+    "budget": AlertBudget,
+    "cost": LeastCost,
+}
+
+
+def require_applicable(policy: Policy, block: Dataset) -> None:
+    """Least cost needs the amount among the inputs: the stream checks no other field."""
+    if isinstance(policy, LeastCost) and block.roles.amount not in block.columns:
+        raise UsageError(
+            f"--review-cost needs each transaction's amount, and {block.name} gives none: "
+            "name its column with --amount and keep it out of --drop, or choose another --policy"
+        )
+
+
+def choose_threshold(policy: Policy, validation: Dataset, scores: NDArray[np.float64]) -> Threshold:
+    """The policy must have passed `require_applicable`."""
+    if isinstance(policy, LeastCost):
+        assert validation.amounts is not None
+        return policy.at(float(np.median(validation.amounts)))
+    return policy(Sweep.of(validation.labels, scores))
+
+
+def _just_below(sweep: Sweep, step: int) -> float:
+    """Halfway down to the next score, so that no known row sits on the threshold."""
+    lowest_alert = sweep.scores[step]
+    below = sweep.scores[step + 1] if step + 1 < len(sweep.scores) else 0.0
+    return float(max((lowest_alert + below) / 2, np.nextafter(below, lowest_alert)))
