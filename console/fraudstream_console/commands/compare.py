@@ -8,6 +8,7 @@ from fraudstream.errors import UsageError
 from fraudstream_console.options.common import json_option
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.options.training import Plan, prepare, training_options
+from fraudstream_console.printing.tables import show_table
 from fraudstream_console.printing.terminal import progress, say, show_json
 from fraudstream_trainer.models import MODELS
 
@@ -65,7 +66,7 @@ def compare(source: "Source", out: Path, models: str | None, plan: Plan, as_json
     if as_json:
         show_json({"report": str(report), **_result(comparison)})
     else:
-        print("\n".join(_leaderboard(comparison)), flush=True)
+        show_table(_leaderboard(comparison))
     winner = comparison.winner
     say(f"Wrote {report}.")
     say(f"{winner.name} won on validation. Stream it with: {winner.stream_command}")
@@ -131,7 +132,7 @@ def _result(comparison: "Comparison") -> dict[str, object]:
     }
 
 
-def _leaderboard(comparison: "Comparison") -> "Iterator[str]":
+def _leaderboard(comparison: "Comparison") -> list[tuple[str, ...]]:
     """Two heading lines, the first of which names each column's block; then a line a model."""
     from fraudstream.reports.page import number
 
@@ -144,11 +145,8 @@ def _leaderboard(comparison: "Comparison") -> "Iterator[str]":
         columns.append([block, title, *(number(each.figures[key], ".3f") for each in showings)])
     columns.append(["", "µs a row", *(f"{entry.microseconds_a_row:8,.2f}" for entry in entries)])
 
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
-    for failure in comparison.failures:
-        yield f"{failure.name:<{widths[0]}}  failed"
+    failed = [(failure.name, "failed") for failure in comparison.failures]
+    return [*zip(*columns, strict=True), *failed]
 
 
 def _average_precision(showing: "BlockEvaluation") -> str:

@@ -15,7 +15,8 @@ from fraudstream.tables import Source
 from fraudstream_console.options.common import json_option, model_option
 from fraudstream_console.options.tables import optional_table_options
 from fraudstream_console.printing.alerts import HEADING, alert_line
-from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
+from fraudstream_console.printing.tables import show_fields
+from fraudstream_console.printing.terminal import progress, say, show_json
 from fraudstream_console.running import live_progress, stop_signal
 
 if TYPE_CHECKING:

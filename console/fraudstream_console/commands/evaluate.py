@@ -5,7 +5,8 @@ import click
 
 from fraudstream_console.options.common import json_option, model_option, threshold_option
 from fraudstream_console.options.tables import table_options
-from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
+from fraudstream_console.printing.tables import show_fields
+from fraudstream_console.printing.terminal import progress, say, show_json
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source

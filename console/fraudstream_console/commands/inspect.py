@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from fraudstream_console.options.common import json_option
-from fraudstream_console.printing.terminal import show_fields, show_json
+from fraudstream_console.printing.tables import show_fields
+from fraudstream_console.printing.terminal import show_json
 
 
 @click.command(epilog="Example: fraudstream inspect models/resnet.onnx")

@@ -133,11 +133,11 @@ def read_pool(source: "Source | None", model: "OnnxModel", wire_format: str, run
 
 
 def show(result: "Result", setup: dict[str, object], as_json: bool) -> None:
-    from fraudstream_console.loadtest.table import table_lines
+    from fraudstream_console.loadtest.table import result_lines
 
     if as_json:
         show_json(result.figures() | setup)
     else:
-        print("\n".join(table_lines(result)), flush=True)
+        print("\n".join(result_lines(result)), flush=True)
     for note in result.notes():
         say(f"note: {note}")

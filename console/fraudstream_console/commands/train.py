@@ -7,7 +7,8 @@ import click
 from fraudstream_console.options.common import json_option
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.options.training import Plan, prepare, training_options
-from fraudstream_console.printing.terminal import progress, say, show_fields, show_json
+from fraudstream_console.printing.tables import show_fields
+from fraudstream_console.printing.terminal import progress, say, show_json
 from fraudstream_trainer.models import DEFAULT_MODEL, MODELS
 
 if TYPE_CHECKING:

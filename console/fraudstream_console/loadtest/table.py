@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from fraudstream_console.loadtest.measurement import Measurement
 from fraudstream_console.loadtest.result import Result
+from fraudstream_console.printing.tables import table_lines
 
 
 def step_cells(step: Measurement) -> dict[str, str]:
@@ -35,15 +36,13 @@ def verdict(result: Result) -> str:
     return "Passed: every transaction scored, and every alert seen once"
 
 
-def table_lines(result: Result) -> list[str]:
+def result_lines(result: Result) -> list[str]:
     steps = _aligned([step_cells(step) for step in result.steps])
     return [*steps, "", *_aligned([audit_cells(result)]), "", verdict(result)]
 
 
 def _aligned(rows: list[dict[str, str]]) -> list[str]:
-    rows = [{name: name for name in rows[0]}, *rows]
-    widths = {name: max(len(row[name]) for row in rows) for name in rows[0]}
-    return ["  ".join(cell.rjust(widths[name]) for name, cell in row.items()) for row in rows]
+    return table_lines([list(rows[0]), *(list(row.values()) for row in rows)], align_right=True)
 
 
 def _cell(value: float | None, style: str) -> str:

@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 from fraudstream.batch.card_numbers import mask_id
-from fraudstream_console.printing.terminal import printable
+from fraudstream_console.printing.tables import table_line
 
 if TYPE_CHECKING:
     from fraudstream.messages.alert import Alert, Reason
 
-LINE = "{:<8}  {:<12}  {:<8}  {:>5}  {:>9}  {}"
-HEADING = LINE.format("SCORED", "TRANSACTION", "RUN", "SCORE", "AMOUNT", "RAISED BY")
+COLUMN_WIDTHS = {"SCORED": 8, "TRANSACTION": 12, "RUN": 8, "SCORE": 5, "AMOUNT": 9, "RAISED BY": 0}
+NUMBER_COLUMNS = (3, 4)
+HEADING = table_line(COLUMN_WIDTHS, COLUMN_WIDTHS.values(), NUMBER_COLUMNS)
 
 
 def _reason(reason: "Reason") -> str:
@@ -18,13 +19,12 @@ def _reason(reason: "Reason") -> str:
 
 
 def alert_line(alert: "Alert") -> str:
-    return printable(
-        LINE.format(
-            f"{alert.scored_at.astimezone():%H:%M:%S}",
-            mask_id(alert.transaction_id),
-            mask_id(alert.run or ""),
-            f"{alert.score:.3f}",
-            "" if alert.amount is None else f"{alert.amount:,.2f}",
-            " ".join(map(_reason, alert.reasons)),
-        )
-    )
+    cells = [
+        f"{alert.scored_at.astimezone():%H:%M:%S}",
+        mask_id(alert.transaction_id),
+        mask_id(alert.run or ""),
+        f"{alert.score:.3f}",
+        "" if alert.amount is None else f"{alert.amount:,.2f}",
+        " ".join(map(_reason, alert.reasons)),
+    ]
+    return table_line(cells, COLUMN_WIDTHS.values(), NUMBER_COLUMNS)

@@ -14,11 +14,11 @@ import msgspec
 from fraudstream.batch.card_numbers import id_holds_card, mask_cards, mask_id, may_hold_card
 from fraudstream.batch.roles import ULB_INPUTS
 from fraudstream.batch.schema import TEXT_LIMIT
-from fraudstream_console.printing.terminal import printable
+from fraudstream_console.printing.tables import table_line
 from fraudstream_consumer.dead_letters.reader import Letter
 
-LINE = "{:<32}  {:<7}  {:<13}  {:<44}  {}"
-HEADING = LINE.format("SOURCE", "RETRIED", "CAUSE", "REASON", "MESSAGE")
+COLUMN_WIDTHS = {"SOURCE": 32, "RETRIED": 7, "CAUSE": 13, "REASON": 44, "MESSAGE": 0}
+HEADING = table_line(COLUMN_WIDTHS, COLUMN_WIDTHS.values())
 PREVIEW = 60
 
 ID_FIELDS = ("id", "run")
@@ -57,15 +57,14 @@ def letter_line(letter: Letter) -> str:
     text = fields["value"]
     if text is None:
         text = f"({fields['bytes']:,} bytes, not text)"
-    return printable(
-        LINE.format(
-            "{topic}:{partition}:{offset}".format_map(fields["source"]),
-            "yes" if letter.retried else "no",
-            fields["cause"],
-            fields["reason"],
-            text[:PREVIEW] + "..." * (len(text) > PREVIEW),
-        )
-    )
+    cells = [
+        "{topic}:{partition}:{offset}".format_map(fields["source"]),
+        "yes" if letter.retried else "no",
+        fields["cause"],
+        fields["reason"],
+        text[:PREVIEW] + "..." * (len(text) > PREVIEW),
+    ]
+    return table_line(cells, COLUMN_WIDTHS.values())
 
 
 def _shown_key(content: bytes | None, value: bytes | None) -> str | None:

@@ -4,6 +4,7 @@ from fraudstream.batch.schema import Column, Schema
 from fraudstream.features.history.spec import HistorySpec, spelt
 from fraudstream.model.card import Figures, ModelCard
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED, Drift
+from fraudstream_console.printing.tables import table_line
 
 WORDING = {
     "transactions": ("transactions", ","),
@@ -104,4 +105,4 @@ def _cell(value: float | None, style: str) -> str:
 
 
 def _columns(*cells: str) -> str:
-    return "".join(f"{cell:<13} " for cell in cells).rstrip()
+    return table_line(cells, [12] * len(cells))

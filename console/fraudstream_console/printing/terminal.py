@@ -36,13 +36,6 @@ def show_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False), flush=True)
 
 
-def show_fields(fields: Mapping[str, object]) -> None:
-    """Print a command's result as aligned names and values."""
-    width = max(map(len, fields))
-    for name, value in fields.items():
-        print(printable(f"{name:<{width}}  {value}"), flush=True)
-
-
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float | None, str], None]]:
     """Show a bar while the block runs, on a terminal only.
