@@ -23,8 +23,8 @@ from fraudstream.kafka.interface import (
 )
 from fraudstream.kafka.librdkafka.connection import REFUSALS, common_config, failure, translated
 from fraudstream.kafka.librdkafka.reader import LibrdkafkaReader
-from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.librdkafka.recovery import StuckProducerCheck
+from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
 from fraudstream.messages.record import Outgoing
 

@@ -4,8 +4,8 @@ from contextlib import closing
 
 from confluent_kafka import Producer
 
-from fraudstream.kafka import librdkafka
 from fraudstream.kafka.clients import open_writer
+from fraudstream.kafka.librdkafka import producers
 
 
 class WithoutBrokers(Producer):
@@ -24,8 +24,8 @@ class WithoutBrokers(Producer):
 
 def test_a_writer_replaces_a_producer_that_never_reconnects(topics, monkeypatch):
     kinds = iter([WithoutBrokers])
-    monkeypatch.setattr(librdkafka, "Producer", lambda config: next(kinds, Producer)(config))
-    monkeypatch.setattr("fraudstream.kafka.librdkafka.recovery.RECONNECT_SECONDS", 2)
+    monkeypatch.setattr(producers, "Producer", lambda config: next(kinds, Producer)(config))
+    monkeypatch.setattr("fraudstream.kafka.producers.recovery.RECONNECT_SECONDS", 2)
     values = [str(number).encode() for number in range(300)]
     settings = topics.settings(client="librdkafka", give_up_after=40)
     with closing(open_writer(settings, topics.transactions)) as writer:
