@@ -92,6 +92,8 @@ class Lane:
         """Stop the feed, let the scorers catch up, and return the number of rows replayed."""
         self._feeding.clear()
         self._threads[0].join()
+        # Junk piles up in an outage, and the last scorer would exit 1 if it found little else.
+        self.wait_for_flow()
         self._replay.send_signal(signal.SIGINT)
         output, _ = self._replay.communicate(timeout=180)
         assert self._replay.returncode == 0, f"the replay failed: see {self.folder}"

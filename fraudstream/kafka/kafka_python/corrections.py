@@ -47,6 +47,11 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
         self._client_take = self._fetcher.fetched_records
         self._fetcher.fetched_records = self._take
 
+    @property
+    def is_joining(self) -> bool:
+        """While this is true, the assigned partitions can change at any moment."""
+        return self._joining is not None
+
     def poll(self, timeout_ms: int, max_records: int) -> Records:
         """Returns no messages while a join is in progress, or when it has just ended."""
         if self._joining is None:
