@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.times import DateOrder
+
+if TYPE_CHECKING:
+    from fraudstream.tables.blocks import Format
 
 STANDARD_STREAM = Path("-")
 DEFAULT_ENCODING = "utf-8-sig"
@@ -29,11 +33,13 @@ class Source:
     on_skip: Callable[[BadRow], None] | None = None
     """Hears of each skipped row, on every pass over the file."""
     date_order: DateOrder | None = None
+    frame: "Format | None" = None
+    """A DataFrame to read in place of a file. `path` then only names it in messages."""
 
     @property
     def is_pipe(self) -> bool:
         """A pipe can be read only once."""
-        return self.path == STANDARD_STREAM or self.path.is_fifo()
+        return self.frame is None and (self.path == STANDARD_STREAM or self.path.is_fifo())
 
     @property
     def name(self) -> str:

@@ -50,6 +50,9 @@ def open_table(
 
 @contextmanager
 def _open_file(source: Source) -> Iterator[Format]:
+    if source.frame is not None:
+        yield source.frame
+        return
     with ExitStack() as stack:
         unpacked = stack.enter_context(unpack(source))
         file: Format
