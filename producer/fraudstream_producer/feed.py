@@ -18,10 +18,11 @@ from fraudstream.features.history.spec import spelt
 from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.tables import open_for
 from fraudstream.tables import Source, Table, open_table
+from fraudstream_producer.pacing import AtSpeed
 
 
-class Place(NamedTuple):
-    """Both count from 1."""
+class FeedPosition(NamedTuple):
+    """A data row of the file, and a pass (a lap) over the file. Both count from 1."""
 
     row: int = 1
     lap: int = 1
@@ -29,13 +30,13 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    start: Place = Place()  # noqa: RUF009
+    start: FeedPosition = FeedPosition()  # noqa: RUF009
     limit: int | None = None
     loop: bool = False
 
 
 @dataclass(frozen=True)
-class Stretch:
+class FeedBatch:
     """Consecutive rows of one lap."""
 
     table: Table
@@ -48,7 +49,7 @@ class Stretch:
 
 
 class Feed:
-    """From the second lap on, an id ends in `~LAP` and time goes on from the lap before."""
+    """From the second lap on, each id ends in `~LAP`, and times continue from the lap before."""
 
     def __init__(self, source: Source, card: ModelCard | None, selection: Selection) -> None:
         self._source = source
@@ -57,9 +58,9 @@ class Feed:
         self.history = card.history if card else None
         self.rereadable = not source.is_pipe
         if selection.loop and source.is_pipe:
-            raise UsageError("--loop reads its input again and again: give a file, not a pipe")
+            raise UsageError("--loop must read its input more than once: give a file, not a pipe")
 
-    def __iter__(self) -> Generator[Stretch, None, None]:
+    def __iter__(self) -> Generator[FeedBatch, None, None]:
         (row, lap), left = self.selection.start, self.selection.limit or math.inf
         if self.history and self.rereadable:
             self._require_time_order(self.history.windows[0])
@@ -72,7 +73,7 @@ class Feed:
                     first = int(rows.positions.searchsorted(row))
                     rows = rows[first : int(min(len(rows), first + left))]
                     if len(rows):
-                        yield Stretch(table, self._on_lap(table, rows, lap), lap)
+                        yield FeedBatch(table, self._on_lap(table, rows, lap), lap)
                     left -= len(rows)
                     if not left:
                         return
@@ -84,16 +85,31 @@ class Feed:
                 return
             row, lap = 1, lap + 1
 
-    def survey(self) -> Iterator[Batch]:
-        """The file once more, with only the columns that have a role."""
+    def role_columns(self) -> Iterator[Batch]:
+        """Read the file once more, with only the columns that have a role."""
         card_roles = None if self._card is None else self._card.roles
         no_inputs = Schema(clock=None if self._card is None else self._card.features.clock)
         with open_table(self._source, inputs=no_inputs, card_roles=card_roles) as table:
             yield from table
 
+    def time_span(self) -> float | None:
+        """The seconds of event time in the first lap, or `None` if that cannot be read ahead."""
+        if not self.rereadable:
+            return None
+        pace, left, span = AtSpeed(1), self.selection.limit or math.inf, 0.0
+        for rows in self.role_columns():
+            if rows.times is None:
+                return None
+            times = rows.times[rows.positions >= self.selection.start.row]
+            if count := int(min(left, len(times))):
+                span = float(pace.due(count, times[:count])[-1])
+            if not (left := left - count):
+                break
+        return span
+
     def _require_time_order(self, tolerated: float) -> None:
         order = TimeOrder(tolerated)
-        for rows in self.survey():
+        for rows in self.role_columns():
             if rows.times is not None and (number := order.first_late(rows)):
                 raise FraudstreamError(
                     f"{self._source.name}, data row {number}: over {spelt(tolerated)} earlier than "
@@ -105,9 +121,9 @@ class Feed:
 
     @cached_property
     def _lap_seconds(self) -> int:
-        """The file's time span and one mean gap, in whole seconds."""
+        """The file's time span plus the mean time between two rows, in whole seconds."""
         low, high, count = math.inf, -math.inf, 0
-        for rows in self.survey():
+        for rows in self.role_columns():
             assert rows.times is not None
             low, high = min(low, rows.times.min()), max(high, rows.times.max())
             count += len(rows)
@@ -132,6 +148,6 @@ def _check_layout(table: Table) -> None:
         )
     for name in {"id", "run"}.intersection(table.columns):
         raise UsageError(
-            f"{table.name} has a column '{name}', and so has every message: "
+            f"{table.name} has a column '{name}', but messages use that name for their own field: "
             f"give --drop {name}, or rename the column"
         )

@@ -1,9 +1,11 @@
 """When each row is due, in seconds from the start of the replay.
 
-The schedule is absolute: a row that goes out late delays no other.
+The schedule is absolute: a row that is sent late does not delay the others.
 """
 
 import math
+import time
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -11,13 +13,33 @@ from numpy.typing import NDArray
 
 Seconds = NDArray[np.float64]
 
+SHORTEST_WAIT = 0.001
+LONGEST_WAIT = 0.2
+
+
+def when_due(due: Seconds) -> Iterator[tuple[float, int, int]]:
+    """Sleep until rows are due. Yield the time, and the start and end of the rows to send.
+
+    `due` is in `time.monotonic()` seconds. During a long wait, an empty range is yielded every
+    `LONGEST_WAIT` seconds, so that the caller can stop or do other work.
+    """
+    start = 0
+    while start < len(due):
+        now = time.monotonic()
+        end = int(due.searchsorted(now, "right"))
+        yield now, start, end
+        if end < len(due):
+            wake = min(max(due[end], now + SHORTEST_WAIT), now + LONGEST_WAIT)
+            time.sleep(max(0, wake - time.monotonic()))
+        start = end
+
 
 class Pace(Protocol):
     def due(self, count: int, times: Seconds | None) -> Seconds:
-        """For the next `count` rows. Never falls, within a call or from one to the next."""
+        """When the next `count` rows are due. The times never decrease, even between calls."""
 
     def time_at(self, elapsed: float) -> float:
-        """How far the rows' own time is known to have come, between two rows."""
+        """The event time that the feed has reached while it waits for the next row."""
 
 
 class AtRate:
@@ -40,7 +62,7 @@ class AtRate:
 
 
 class AtSpeed:
-    """The rows' own gaps, divided by `speed`. A row out of time order is due at once.
+    """Plays event time `speed` times as fast. A row that is out of time order is due at once.
 
     >>> AtSpeed(2).due(4, np.array([100.0, 104, 101, 106])).tolist()
     [0.0, 2.0, 2.0, 3.0]

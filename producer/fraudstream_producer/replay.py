@@ -3,15 +3,12 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fraudstream.codecs.encoding import ENCODERS, Encoder
 from fraudstream.errors import FraudstreamError, UsageError
@@ -21,25 +18,14 @@ from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.schemas import publish_schema
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import outcomes_topic, transactions_topic
-from fraudstream_producer.feed import Feed, Place, Stretch
-from fraudstream_producer.outbox import Outbox
-from fraudstream_producer.pacing import AtRate, AtSpeed, Pace, Seconds
-
-SHORTEST_WAIT = 0.001
-LONGEST_WAIT = 0.2
-
-
-class Resumption(NamedTuple):
-    """Where another process must begin, for no row and no outcome to be lost."""
-
-    place: Place
-    rows_before: int
-    already_sent: int
-    """Rows from there on that lack only their outcome."""
+from fraudstream_producer.feed import Feed, FeedBatch
+from fraudstream_producer.outcomes import OutcomeQueue
+from fraudstream_producer.pacing import LONGEST_WAIT, AtRate, AtSpeed, Pace, Seconds, when_due
+from fraudstream_producer.progress import ReplayProgress, ResumePoint
 
 
 class Replay:
-    """One run. Its attributes may be read from other threads, and hold after a failure too."""
+    """One run. Its attributes may be read from other threads, and add after a failure too."""
 
     def __init__(
         self,
@@ -58,62 +44,43 @@ class Replay:
         self._run = run
         self._format = wire_format
         self.label_delay = label_delay
-        self._outbox: Outbox | None = None
+        self._outcomes: OutcomeQueue | None = None
         self._already_sent = already_sent
         self._rows_read = 0
         self._rows_flushed = already_sent
         self._clock = -math.inf
         self._speed = speed
         self._rate = math.inf if speed == math.inf else rate
-        self._unacknowledged: deque[tuple[int, NDArray[np.int64]]] = deque()
-        self._started = 0.0
-        self.acknowledged = 0
-        self.unbroken = 0
-        """Rows acknowledged with no gap before them."""
-        self._after_unbroken = feed.selection.start
-        self.fraction: float | None = None
-        self.seconds = 0.0
+        self.progress = ReplayProgress(feed.selection.start)
         self.complete = False
 
     @property
     def outcomes(self) -> int:
-        return self._outbox.acknowledged - self._outbox.still_open if self._outbox else 0
+        return self._outcomes.acknowledged - self._outcomes.withheld if self._outcomes else 0
 
-    def resumption(self) -> Resumption:
-        sent = self._already_sent + self.unbroken
-        outbox = self._outbox
-        if outbox and (held := outbox.next_place) and outbox.acknowledged <= sent:
-            return Resumption(held, outbox.acknowledged, sent - outbox.acknowledged)
-        if not self.unbroken:
-            return Resumption(self._feed.selection.start, 0, self._already_sent)
-        return Resumption(self._after_unbroken, sent, 0)
+    def resume_point(self) -> ResumePoint:
+        sent, queue = self._already_sent + self.progress.contiguous, self._outcomes
+        if queue and (waiting := queue.next_position) and queue.acknowledged <= sent:
+            return ResumePoint(waiting, queue.acknowledged, sent - queue.acknowledged)
+        if not self.progress.contiguous:
+            return ResumePoint(self._feed.selection.start, 0, self._already_sent)
+        return ResumePoint(self.progress.next_position, sent, 0)
 
     def duration(self) -> float | None:
-        """How long one pass takes at the rows' own pace. Reads the file; `None` if it cannot."""
-        if self._rate is not None or not self._feed.rereadable:
+        """How long one lap takes at the given speed. This reads the file. `None` if unknown."""
+        if self._rate is not None or (span := self._feed.time_span()) is None:
             return None
-        selection = self._feed.selection
-        pace, left, last = AtSpeed(self._speed), selection.limit or math.inf, 0.0
-        for rows in self._feed.survey():
-            if rows.times is None:
-                return None
-            times = rows.times[rows.positions >= selection.start.row][: int(min(left, len(rows)))]
-            if len(times):
-                last = pace.due(len(times), times)[-1]
-            left -= len(times)
-            if not left:
-                break
-        return float(last) + (self.label_delay or 0) / self._speed
+        return (span + (self.label_delay or 0)) / self._speed
 
     def run(self, stop: threading.Event, on_start: Callable[[], None] = lambda: None) -> None:
         """Send until the feed ends or `stop` is set; either way, wait for the broker's answers.
 
-        `on_start` is called once the file and the cluster have been found in order.
+        `on_start` is called once the file and the cluster have been checked.
         """
         settings = self._settings
         with ExitStack() as stack:
-            stretches = stack.enter_context(closing(iter(self._feed)))
-            first = next(stretches, None)
+            batches = stack.enter_context(closing(iter(self._feed)))
+            first = next(batches, None)
             if first is None:
                 self.complete = True
                 return
@@ -123,7 +90,7 @@ class Replay:
                 self.label_delay = history.label_delay
             if self._already_sent and self.label_delay is None:
                 raise UsageError(
-                    "--already-sent is for outcomes: give --label-delay, or use --start-row"
+                    "--already-sent needs outcomes to send: give --label-delay, or use --start-row"
                 )
             if self.label_delay is not None and first.rows.labels is None:
                 raise UsageError(
@@ -143,30 +110,30 @@ class Replay:
                     closing(open_writer(settings, settings.outcomes_topic))
                 )
                 await_rows = partial(self._await_rows, writer)
-                self._outbox = Outbox(labels, self._run, self.label_delay, await_rows)
+                self._outcomes = OutcomeQueue(labels, self._run, self.label_delay, await_rows)
             on_start()
-            self._started = time.monotonic()
+            self.progress.started = time.monotonic()
             try:
                 sent_all = all(
-                    self._send(writer, encoder, stretch, pace, stop)
-                    for stretch in chain([first], stretches)
+                    self._send(writer, encoder, batch, pace, stop)
+                    for batch in chain([first], batches)
                 )
                 writer.flush()
-                self._count(writer)
+                self.progress.update(writer)
                 self.complete = sent_all and self._send_last_outcomes(pace, stop)
             except FraudstreamError:
                 with suppress(FraudstreamError):
                     writer.flush()
                 raise
             finally:
-                self._count(writer)
+                self.progress.update(writer)
 
-    def _pace(self, first: Stretch) -> Pace:
+    def _pace(self, first: FeedBatch) -> Pace:
         if self._rate is not None:
             return AtRate(self._rate)
         if first.rows.times is None:
             raise UsageError(
-                f"{first.table.name} has no time column to keep pace with: "
+                f"{first.table.name} has no time column to take the pace from: "
                 "give --rate N or --speed max, or name the column with --time"
             )
         return AtSpeed(self._speed)
@@ -175,90 +142,81 @@ class Replay:
         self,
         writer: Writer,
         encoder: Encoder,
-        stretch: Stretch,
+        batch: FeedBatch,
         pace: Pace,
         stop: threading.Event,
     ) -> bool:
-        """False if stopped before the stretch's end."""
-        before, self._rows_read = self._rows_read, self._rows_read + len(stretch.rows)
-        skipped = min(len(stretch.rows), max(0, self._already_sent - before))
-        rows, entities = stretch.rows[skipped:], stretch.table.roles.entities
-        due = self._started + pace.due(len(rows), rows.times) if len(rows) else np.empty(0)
-        clock = self._hold_outcomes(stretch, due)[skipped:]
+        """Returns False if `stop` was set before the end of the batch."""
+        before, self._rows_read = self._rows_read, self._rows_read + len(batch.rows)
+        skipped = min(len(batch.rows), max(0, self._already_sent - before))
+        rows, entities = batch.rows[skipped:], batch.table.roles.entities
+        due = self.progress.started + pace.due(len(rows), rows.times) if len(rows) else np.empty(0)
+        clock = self._queue_outcomes(batch, due)[skipped:]
         if not len(rows):
             return True
         ids = rows.ids.tolist()
-        values = encoder.encode(ids, stretch.data(slice(skipped, None)))
-        owners = rows.field(entities[0]).tolist() if entities else ids
-        keys = [(owner or own).encode() for owner, own in zip(owners, ids, strict=True)]
-        self._unacknowledged.append((stretch.lap, rows.positions))
-        sent = 0
-        while sent < len(rows):
-            if stop.is_set():
-                return False
-            now = time.monotonic()
-            ready = int(due.searchsorted(now, "right"))
-            if self._outbox:
-                # A scorer must find each outcome before any later transaction. So a row waits if
-                # an outcome is due before it, and that outcome's own row is not yet sent.
-                # Without a delay there is no need: no model with history has a delay of 0.
-                if self.label_delay:
-                    first_outcome = int(clock.searchsorted(clock[sent] + self.label_delay))
-                    ready = min(ready, max(sent + 1, first_outcome))
-                reached = clock[ready - 1] if ready > sent else pace.time_at(now - self._started)
-                self._outbox.release(reached, before + skipped + sent)
-            if ready > sent:
+        values = encoder.encode(ids, batch.data(slice(skipped, None)))
+        entity_ids = rows.field(entities[0]).tolist() if entities else ids
+        keys = [(entity_id or own).encode() for entity_id, own in zip(entity_ids, ids, strict=True)]
+        self.progress.expect(batch.lap, rows.positions)
+        for now, sent, end in when_due(due):
+            if self._outcomes and sent == end:
+                reached = pace.time_at(now - self.progress.started)
+                self._outcomes.release(reached, before + skipped + sent)
+            while sent < end and not stop.is_set():
+                ready = min(end, self._next_outcome(clock, sent))
+                if self._outcomes:
+                    self._outcomes.release(clock[ready - 1], before + skipped + sent)
                 writer.send(keys[sent:ready], values[sent:ready])
                 sent = ready
-            else:
-                time.sleep(min(max(due[sent] - now, SHORTEST_WAIT), LONGEST_WAIT))
-            self._count(writer)
+            self.progress.update(writer)
+            if stop.is_set() and sent < len(rows):
+                return False
         selection = self._feed.selection
         if selection.limit:
-            self.fraction = self.acknowledged / selection.limit
+            self.progress.fraction = self.progress.acknowledged / selection.limit
         elif not selection.loop:
-            self.fraction = stretch.table.fraction_read()
+            self.progress.fraction = batch.table.fraction_read()
         return True
+
+    def _next_outcome(self, clock: Seconds, row: int) -> int:
+        """The first row that must wait until the outcome of `row` has been published.
+
+        A scorer must find each outcome before any later transaction. Without a delay no row has
+        to wait, because no model with history has a delay of 0.
+        """
+        if not self.label_delay:
+            return len(clock)
+        return max(row + 1, int(clock.searchsorted(clock[row] + self.label_delay)))
 
     def _await_rows(self, writer: Writer, count: int) -> None:
         """Only a flush proves that the broker has the rows of every partition."""
         if count > self._rows_flushed:
             writer.flush()
-            self._count(writer)
-            self._rows_flushed = self._already_sent + self.unbroken
+            self.progress.update(writer)
+            self._rows_flushed = self._already_sent + self.progress.contiguous
 
-    def _hold_outcomes(self, stretch: Stretch, due: Seconds) -> Seconds:
-        """Returns the feed's clock at each row. A file without times goes by the wall clock."""
-        times = stretch.rows.times
+    def _queue_outcomes(self, batch: FeedBatch, due: Seconds) -> Seconds:
+        """Returns the feed's clock at each row. A file without times uses the wall clock."""
+        times = batch.rows.times
         if times is None:
             waits = np.maximum(0, due - time.monotonic())
-            times = time.time() + np.pad(waits, (len(stretch.rows) - len(due), 0))
+            times = time.time() + np.pad(waits, (len(batch.rows) - len(due), 0))
         clock = np.maximum(np.maximum.accumulate(times), self._clock)
         self._clock = clock[-1]
-        if self._outbox:
-            self._outbox.hold(stretch, clock)
+        if self._outcomes:
+            self._outcomes.add(batch, clock)
         return clock
 
     def _send_last_outcomes(self, pace: Pace, stop: threading.Event) -> bool:
-        """A rate gives no pace to time after the last row, so then they all go at once."""
-        if self._outbox is None:
+        """With a rate, event time stops at the last row, so these outcomes are sent at once."""
+        if self._outcomes is None:
             return True
         pace.due(1, np.array([self._clock]))  # Starts the pace, if every row was sent before.
         while True:
-            elapsed = time.monotonic() - self._started
-            self._outbox.release(math.inf if self._rate else pace.time_at(elapsed))
-            if self._outbox.next_place is None:
+            elapsed = time.monotonic() - self.progress.started
+            self._outcomes.release(math.inf if self._rate else pace.time_at(elapsed))
+            if self._outcomes.next_position is None:
                 return True
             if stop.wait(LONGEST_WAIT / 4):
                 return False
-
-    def _count(self, writer: Writer) -> None:
-        self.acknowledged, unbroken = writer.delivery()
-        self.seconds = time.monotonic() - self._started
-        while self.unbroken < unbroken:
-            lap, numbers = self._unacknowledged.popleft()
-            done, rest = numbers[: unbroken - self.unbroken], numbers[unbroken - self.unbroken :]
-            self.unbroken += len(done)
-            self._after_unbroken = Place(int(done[-1]) + 1, lap)
-            if len(rest):
-                self._unacknowledged.appendleft((lap, rest))

@@ -54,7 +54,7 @@ SHAPE = (
 
 
 def synthetic_rows(rows: int, seed: int = 0, fraud_rate: float = FRAUD_RATE) -> Iterator[pa.Table]:
-    """A fraud lies a random way from a genuine row towards the usual fraud: some are too near."""
+    """A fraud is a genuine row moved a random distance towards the median fraud."""
     random = np.random.default_rng(seed)
     centre, spread, fraud_centre = np.array(SHAPE).T[:, :, None]
     clock = 0.0

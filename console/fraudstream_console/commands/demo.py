@@ -88,7 +88,7 @@ def demo(
         pipeline = DemoRun(settings, model, source, rows / seconds, outcomes=outcomes)
         alerted, latencies = show_alerts(pipeline, rows)
 
-        sent, totals = pipeline.replay.acknowledged, pipeline.scorer.status().totals
+        sent, totals = pipeline.replay.progress.acknowledged, pipeline.scorer.status().totals
         summary = Summary(
             data="synthetic" if synthetic else source.name,
             synthetic=synthetic,

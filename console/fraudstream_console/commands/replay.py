@@ -42,12 +42,12 @@ def parse_pace(
     "--speed",
     metavar="X|max",
     callback=parse_pace,
-    help="Play the file's own gaps X times as fast.  [default: 1]",
+    help="Play the file X times as fast as it happened.  [default: 1]",
 )
 @click.option("--rate", metavar="N", callback=parse_pace, help="Send N rows a second instead.")
 @click.option("--start-row", type=COUNT, default=1, metavar="N", help="The first data row to send.")
 @click.option("--limit", type=COUNT, metavar="N", help="Send at most N rows.")
-@click.option("--loop", is_flag=True, help="Go round again, with new ids and later times.")
+@click.option("--loop", is_flag=True, help="Repeat the file, with new ids and later times.")
 @click.option("--start-lap", type=COUNT, default=1, metavar="N", help="The lap to begin with.")
 @click.option(
     "--run", metavar="NAME", help="Stamped on every message; '' for none.  [default: a new name]"
@@ -87,7 +87,7 @@ def replay(
     if speed is not None and rate is not None:
         raise UsageError("--speed and --rate both set the pace: give one")
 
-    from fraudstream_producer.feed import Feed, Place, Selection
+    from fraudstream_producer.feed import Feed, FeedPosition, Selection
     from fraudstream_producer.replay import Replay
 
     card = None
@@ -96,8 +96,8 @@ def replay(
 
         card = OnnxModel.load(model_file).card
     run = secrets.token_hex(4) if run is None else run
-    feed = Feed(source, card, Selection(Place(start_row, start_lap), limit, loop))
-    sending = Replay(
+    feed = Feed(source, card, Selection(FeedPosition(start_row, start_lap), limit, loop))
+    replayer = Replay(
         settings,
         feed,
         run,
@@ -107,56 +107,63 @@ def replay(
         label_delay=label_delay,
         already_sent=already_sent,
     )
+    progress = replayer.progress
 
     def announce() -> None:
         say(f"replaying to topic {settings.topic} " + (f"as run {run}" if run else "without a run"))
-        if (seconds := sending.duration()) is not None:
+        if (seconds := replayer.duration()) is not None:
             say(
-                f"at speed {speed or 1:g} {'a lap' if loop else 'this'} takes "
-                f"{spoken(seconds)}; to go faster, give --speed 3600, --speed max or --rate 10000"
+                f"at speed {speed or 1:g}, {'each lap' if loop else 'the replay'} takes "
+                f"{format_duration(seconds)}; to go faster, give {faster_options(speed or 1)}"
             )
 
     def status() -> tuple[float | None, str]:
-        return sending.fraction, f"{sending.acknowledged:,} rows, {pace_of(sending):,.0f} a second"
+        return progress.fraction, f"{progress.acknowledged:,} rows, {progress.rate:,.0f} a second"
 
     try:
         with stop_signal() as stop, live_progress("replaying", status):
-            sending.run(stop, announce)
+            replayer.run(stop, announce)
     except FraudstreamError as error:
-        if not sending.seconds:
+        if not progress.seconds:
             raise
-        again = sending.acknowledged - sending.unbroken
+        again = progress.acknowledged - progress.contiguous
         raise FraudstreamError(
-            f"{error}; {sending.acknowledged:,} rows were acknowledged"
+            f"{error}; {progress.acknowledged:,} rows were acknowledged"
             + (f", {again:,} of them after the first that failed" if again else "")
-            + f"; resume with: {resume_command(sending, run, limit)}"
+            + f"; resume with: {resume_command(replayer, run, limit)}"
         ) from error
 
-    resume = None if sending.complete else resume_command(sending, run, limit)
+    resume = None if replayer.complete else resume_command(replayer, run, limit)
     if as_json:
         show_json(
             {
                 "run": run,
                 "topic": settings.topic,
-                "sent": sending.acknowledged,
-                "outcomes": sending.outcomes,
-                "seconds": round(sending.seconds, 3),
-                "rate": round(pace_of(sending), 1),
+                "sent": progress.acknowledged,
+                "outcomes": replayer.outcomes,
+                "seconds": round(progress.seconds, 3),
+                "rate": round(progress.rate, 1),
                 "resume": resume,
             }
         )
-    outcomes = "" if sending.label_delay is None else f" and {sending.outcomes:,} outcomes"
-    say(f"sent {sending.acknowledged:,} rows{outcomes} in {spoken(sending.seconds)}")
+    outcomes = "" if replayer.label_delay is None else f" and {replayer.outcomes:,} outcomes"
+    say(f"sent {progress.acknowledged:,} rows{outcomes} in {format_duration(progress.seconds)}")
     if resume:
-        say(f"stopped early; resume with: {resume}")
+        say(f"the replay was stopped before its end; resume with: {resume}")
 
 
-def pace_of(sending: "Replay") -> float:
-    return sending.acknowledged / sending.seconds if sending.seconds else 0.0
+def faster_options(speed: float) -> str:
+    """
+    >>> faster_options(1), faster_options(3600)
+    ('--speed 3600, --speed max or --rate 10000', 'a higher --speed, or --speed max')
+    """
+    if speed < 3600:
+        return "--speed 3600, --speed max or --rate 10000"
+    return "a higher --speed, or --speed max"
 
 
-def resume_command(sending: "Replay", run: str, limit: int | None) -> str:
-    (row, lap), rows_before, already_sent = sending.resumption()
+def resume_command(replayer: "Replay", run: str, limit: int | None) -> str:
+    (row, lap), rows_before, already_sent = replayer.resume_point()
     more = ["--run", run, "--start-row", str(row)]
     if lap > 1:
         more += ["--start-lap", str(lap)]
@@ -168,9 +175,9 @@ def resume_command(sending: "Replay", run: str, limit: int | None) -> str:
     return same_command(*more, without=renewed)
 
 
-def spoken(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """
-    >>> spoken(2.34), spoken(600), spoken(172_792)
+    >>> format_duration(2.34), format_duration(600), format_duration(172_792)
     ('2.3 s', '10.0 minutes', '48.0 hours')
     """
     for unit, length, least in (("days", 86_400, 3), ("hours", 3600, 2), ("minutes", 60, 2)):

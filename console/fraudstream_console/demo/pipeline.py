@@ -68,7 +68,7 @@ class DemoRun:
                 return
             time.sleep(0.02)
         self.replay.run(stop)
-        started = time.monotonic() - self.replay.seconds
+        started = time.monotonic() - self.replay.progress.seconds
         self.scorer.drain()
         scoring.result()
         self.seconds = time.monotonic() - started

@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from fraudstream.kafka.interface import Writer
 from fraudstream_console.loadtest.plan import Step
 from fraudstream_console.loadtest.pool import Pool
-from fraudstream_producer.pacing import AtRate, Seconds
+from fraudstream_producer.pacing import AtRate, Seconds, when_due
 
 MADE_AT_ONCE = 1000
-TICK_SECONDS = 0.001
-LONGEST_WAIT = 0.2
 
 Numbers = NDArray[np.int64]
 
@@ -80,18 +78,10 @@ class Generator:
     def _send_when_due(self, keys: list[bytes], values: list[bytes], due: Seconds) -> Seconds:
         """Returns how late each one was handed to the client."""
         handed = np.empty(len(due))
-        done = 0
-        while done < len(due):
+        for _, start, end in when_due(due):
             self._check()
-            now = time.monotonic()
-            ready = int(due.searchsorted(now, "right"))
-            if ready == done:
-                time.sleep(min(max(due[done] - now, TICK_SECONDS), LONGEST_WAIT))
-                continue
-            self._writer.send(keys[done:ready], values[done:ready])
-            handed[done:ready] = time.monotonic()
-            self.sent += ready - done
-            done = ready
-            if done < len(due) and due[done] - now < TICK_SECONDS:
-                time.sleep(max(0, now + TICK_SECONDS - time.monotonic()))
+            if start < end:
+                self._writer.send(keys[start:end], values[start:end])
+                handed[start:end] = time.monotonic()
+                self.sent += end - start
         return handed - due

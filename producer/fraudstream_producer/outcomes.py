@@ -11,12 +11,12 @@ import numpy as np
 from fraudstream.batch.batch import Batch
 from fraudstream.kafka.interface import Writer
 from fraudstream.messages.outcome import Outcome, encode_outcome
-from fraudstream_producer.feed import Place, Stretch
+from fraudstream_producer.feed import FeedBatch, FeedPosition
 from fraudstream_producer.pacing import Seconds
 
 
-class Outbox:
-    """Outcomes leave in the order of their rows. Memory grows with the delay, not the file.
+class OutcomeQueue:
+    """Publishes outcomes in the order of their rows. Memory grows with the delay, not the file.
 
     `await_rows(n)` must return only when the broker has the first `n` transactions, so that no
     outcome is published for a transaction that may never arrive.
@@ -29,42 +29,45 @@ class Outbox:
         self._writer = writer
         self._run = run
         self._delay = delay
-        self._held: deque[tuple[int, Batch, Seconds]] = deque()
+        self._waiting: deque[tuple[int, Batch, Seconds]] = deque()
         self.acknowledged = 0
-        self.still_open = 0
-        """Of those, genuine labels of a live feed that were not published, as they are not known
-        yet: dated ahead, they would overrule a chargeback that comes before then."""
+        self.withheld = 0
+        """How many of those were not published, because they are not known yet. In a live feed,
+        a label 0 that is dated in the future would overrule a chargeback that comes earlier."""
 
     @property
-    def next_place(self) -> Place | None:
-        """The first row whose outcome is still held."""
-        return Place(int(self._held[0][1].positions[0]), self._held[0][0]) if self._held else None
+    def next_position(self) -> FeedPosition | None:
+        """The first row whose outcome is still waiting."""
+        return (
+            FeedPosition(int(self._waiting[0][1].positions[0]), self._waiting[0][0])
+            if self._waiting
+            else None
+        )
 
-    def hold(self, stretch: Stretch, clock: Seconds) -> None:
-        """`clock` is the feed's time at each row, and never falls."""
-        slim = stretch.rows.with_roles_only()
-        self._held.append((stretch.lap, slim, clock + self._delay))
+    def add(self, batch: FeedBatch, clock: Seconds) -> None:
+        """`clock` is the feed's time at each row, and never decreases."""
+        self._waiting.append((batch.lap, batch.rows.with_roles_only(), clock + self._delay))
 
     def release(self, now: float, most: float = np.inf) -> None:
-        """Publish what is due at `now`, to `most` rows in all. Returns once the broker has it."""
-        while self._held and self._held[0][2][0] <= now and self.acknowledged < most:
-            lap, rows, due = self._held[0]
+        """Publish what is due at `now`, up to a total of `most` rows, and wait for the broker."""
+        while self._waiting and self._waiting[0][2][0] <= now and self.acknowledged < most:
+            lap, rows, due = self._waiting[0]
             count = int(min(int(due.searchsorted(now, "right")), most - self.acknowledged))
             self._await_rows(self.acknowledged + count)
             self._publish(rows[:count], due[:count])
             self.acknowledged += count
-            self._held.popleft()
+            self._waiting.popleft()
             if count < len(rows):
-                self._held.appendleft((lap, rows[count:], due[count:]))
+                self._waiting.appendleft((lap, rows[count:], due[count:]))
 
     def _publish(self, rows: Batch, due: Seconds) -> None:
         def listed(values: Any) -> Sequence[Any]:
             return [None] * len(rows) if values is None else list(values.tolist())
 
         if not self._run and rows.times is not None:
-            settled = (rows.labels == 1) | (rows.times + self._delay <= time.time())
-            self.still_open += int((~settled).sum())
-            rows = rows[settled]
+            is_final = (rows.labels == 1) | (rows.times + self._delay <= time.time())
+            self.withheld += int((~is_final).sum())
+            rows = rows[is_final]
             if not len(rows):
                 return
         ids, names = rows.ids.tolist(), rows.roles.entities
@@ -77,11 +80,11 @@ class Outbox:
                 id=each,
                 time=happened,
                 amount=amount,
-                entities=dict(zip(names, owners, strict=True)),
+                entities=dict(zip(names, entity_ids, strict=True)),
                 label=label,
                 known_at=known_at,
             )
-            for each, owners, happened, amount, label, known_at in zip(
+            for each, entity_ids, happened, amount, label, known_at in zip(
                 ids, entities, *columns, strict=False
             )
         ]
