@@ -153,7 +153,7 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._place()
                 fetched = self._consumer.poll(int(timeout * 1000), limit)
                 if self._consumer.is_joining:
-                    return Batch.unsettled(self._generation)
+                    return MessageBatch.unsettled(self._generation)
                 positions = {
                     at.partition: self._consumer.position(at, timeout_ms=0)
                     for at in self._placed[0]
