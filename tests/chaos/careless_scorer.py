@@ -8,11 +8,11 @@ from fraudstream_console.cli import main
 commit = LibrdkafkaProcessor.commit
 
 
-def commit_early(pipe, messages, offsets):
-    commit(pipe, [], offsets)
+def commit_early(pipe, messages, offsets, *rest):
+    commit(pipe, [], offsets, *rest)
     print("offsets are ahead of", len(messages), "messages", flush=True)
     time.sleep(1)
-    commit(pipe, messages, offsets)
+    commit(pipe, messages, offsets, *rest)
 
 
 if __name__ == "__main__":
