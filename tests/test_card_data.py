@@ -15,12 +15,12 @@ from fraudstream.messages.outcome import read_outcome
 from fraudstream.tables import Source
 from fraudstream_console.printing.alerts import alert_line
 from fraudstream_console.printing.dead_letters import letter_fields, letter_line
-from fraudstream_dashboard.board import Board
+from fraudstream_dashboard.state.store import DashboardStore
 from fraudstream_trainer.data.dataset import read_dataset
 from tests.consumer.dead_letters.test_dead_letters import listed
 from tests.consumer.test_processing import alert_on
 from tests.dashboard.browser import outcome
-from tests.dashboard.test_board import batch, overview
+from tests.dashboard.test_state import batch, overview
 from tests.own_table import own_rows, write_rows
 from tests.topics import FRAUD, message
 
@@ -118,9 +118,9 @@ def test_the_alert_table_masks_an_id_that_an_older_scorer_wrote():
 
 
 def test_the_dashboard_does_not_count_a_fraud_as_missed_because_its_id_is_masked():
-    board = Board("transactions")
-    assert board.take_outcomes(batch(outcome(CARD, 1), outcome("7", 1))) == 0
-    assert overview(board)["quality"]["live"]["frauds_missed"] == 1
+    store = DashboardStore("transactions")
+    assert store.add_outcomes(batch(outcome(CARD, 1), outcome("7", 1))) == 0
+    assert overview(store)["quality"]["live"]["frauds_missed"] == 1
 
 
 def test_no_spelling_of_a_card_number_becomes_a_category(tmp_path):

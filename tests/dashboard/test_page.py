@@ -14,8 +14,8 @@ from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream_console.broker import local_broker
 from fraudstream_console.broker.ports import free_port
-from fraudstream_dashboard import following
-from fraudstream_dashboard.serving import serving
+from fraudstream_dashboard.reading import following
+from fraudstream_dashboard.web.server import serving
 from tests.dashboard.browser import alert, ask, get, outcome, report
 from tests.topics import FRAUD, GENUINE, Topics, message, wait_for
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.broker.ports import free_port
-from fraudstream_dashboard.serving import serving
+from fraudstream_dashboard.web.server import serving
 from tests.dashboard.browser import alert, ask, outcome, report
 from tests.security.certificates import issue
 from tests.security.secured_broker import PASSWORD, secured_broker

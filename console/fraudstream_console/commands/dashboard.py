@@ -33,7 +33,7 @@ def dashboard(settings: "KafkaSettings", port: int, host: str, names: tuple[str,
 
     It reads only Kafka, and writes nothing to it.
     """
-    from fraudstream_dashboard.serving import serving
+    from fraudstream_dashboard.web.server import serving
 
     show_log()
     with stop_signal() as stop, serving(settings, host, port, names) as address:

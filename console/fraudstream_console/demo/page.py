@@ -17,7 +17,7 @@ def offered_dashboard(settings: KafkaSettings) -> Iterator[str | None]:
         yield None
         return
 
-    from fraudstream_dashboard.serving import serving
+    from fraudstream_dashboard.web.server import serving
 
     with serving(settings, LOOPBACK, 0) as address:
         say(f"the dashboard is at {address}")

@@ -34,7 +34,7 @@ class Timeline:
         for name in ("transactions", "alerts", "scores", "latencies"):
             second[name] += getattr(statistics, name)
 
-    def note_lag(self, at: float, lag: int) -> None:
+    def record_lag(self, at: float, lag: int) -> None:
         second = self._second(at)
         second["lag"] = max(second["lag"], lag)
 
@@ -54,7 +54,7 @@ class Timeline:
         }
 
     def series(self, now: float, span: int, step: int) -> dict[str, Sequence[float | None]]:
-        """A point for each whole `step` since the group was first heard of, stamped at its end."""
+        """One point for each whole `step` since the group's first report, dated at its end."""
         end = (int(now) - 1) // step * step
         seconds = self._between(end - span, end)
         points = (seconds["at"] - (end - span)) // step
@@ -77,7 +77,7 @@ class Timeline:
         return self._seconds[(at >= int(start)) & (at < int(end))]
 
     def _second(self, at: float) -> Any:
-        """A view of that second's counts; a spare one if its place has gone to a later second."""
+        """A view of that second's counts. A second that is too old gets a throwaway one."""
         second = self._seconds[int(at) % HOUR]
         if second["at"] > int(at):
             return np.zeros(1, SECOND)[0]

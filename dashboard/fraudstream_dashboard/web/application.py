@@ -14,9 +14,10 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from fraudstream_dashboard.board import ROLES, Board
-from fraudstream_dashboard.sources import Sources
+from fraudstream_dashboard.reading.readers import KafkaReaders
+from fraudstream_dashboard.state.store import ROLES, DashboardStore
 
+PAGE_FOLDER = Path(__file__).parent.with_name("page")
 STEPS = {"300": 2, "3600": 20}
 """For each span of the charts, the seconds in a point."""
 
@@ -37,22 +38,22 @@ HEADERS = [
 ]
 
 
-def application(board: Board, sources: Sources, hosts: Sequence[str]) -> Starlette:
-    """The endpoints are not `async`: they wait for the board's lock on threads of their own."""
+def application(store: DashboardStore, readers: KafkaReaders, hosts: Sequence[str]) -> Starlette:
+    """The endpoints are not `async`: they wait for the store's lock on threads of their own."""
     plotly = str(files("plotly") / "package_data" / "plotly.min.js")
 
     def overview(request: Request) -> Response:
         span = _choice(request, "span", list(STEPS))
-        return _json(sources.view() | board.overview(int(span), STEPS[span]))
+        return _json(readers.view() | store.overview(int(span), STEPS[span]))
 
     def alerts(request: Request) -> Response:
         text = request.query_params.get("search", "")
-        return _json(board.alerts(_choice(request, "role", ROLES), text))
+        return _json(store.alerts(_choice(request, "role", ROLES), text))
 
     def alert(request: Request) -> Response:
-        found = board.alert(_choice(request, "role", ROLES), request.query_params.get("key", ""))
+        found = store.alert(_choice(request, "role", ROLES), request.query_params.get("key", ""))
         if found is None:
-            raise HTTPException(404, "no such alert among the newest")
+            raise HTTPException(404, "this alert is not among the newest alerts that are kept")
         return _json(found)
 
     return Starlette(
@@ -61,7 +62,7 @@ def application(board: Board, sources: Sources, hosts: Sequence[str]) -> Starlet
             Route("/api/alerts", alerts),
             Route("/api/alert", alert),
             Route("/plotly.min.js", lambda request: FileResponse(plotly)),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+            Mount("/", StaticFiles(directory=PAGE_FOLDER, html=True)),
         ],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)],
     )

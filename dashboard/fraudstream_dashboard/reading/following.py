@@ -16,11 +16,11 @@ from fraudstream.kafka.clients import open_follower
 from fraudstream.kafka.interface import MessageBatch, Offsets, RetriableError
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.settings import KafkaSettings
-from fraudstream_dashboard.board import Board
+from fraudstream_dashboard.state.store import DashboardStore
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 1
+CHECK_SECONDS = 1
 AWAY_SECONDS = 8
 BATCH_LIMIT = 2000
 POLL_SECONDS = 0.2
@@ -39,7 +39,7 @@ def connect(settings: KafkaSettings) -> Cluster:
     return cluster
 
 
-class Errand(ABC):
+class RetryingTask(ABC):
     """Work on a connection of its own, begun again after any failure."""
 
     def __init__(self, settings: KafkaSettings) -> None:
@@ -53,7 +53,7 @@ class Errand(ABC):
                     self._work(cluster, stop)
             except Exception as error:  # A thread that died would leave a page that looks well.
                 self._failed(str(error) if isinstance(error, FraudstreamError) else repr(error))
-            stop.wait(LOOK_SECONDS)
+            stop.wait(CHECK_SECONDS)
 
     def _failed(self, trouble: str) -> None:
         self.trouble = trouble
@@ -62,7 +62,7 @@ class Errand(ABC):
     def _work(self, cluster: Cluster, stop: threading.Event) -> None: ...
 
 
-class TopicReader(Errand):
+class TopicReader(RetryingTask):
     """Hands `take` each message once: the last `offsets` of a partition, or `seconds` if more."""
 
     def __init__(
@@ -99,15 +99,15 @@ class TopicReader(Errand):
     def _work(self, cluster: Cluster, stop: threading.Event) -> None:
         while not cluster.has_topic(self._topic):
             self._positions, self._ends, self.trouble = {}, {}, None
-            if stop.wait(LOOK_SECONDS):
+            if stop.wait(CHECK_SECONDS):
                 return
         self._positions = self._starts(cluster)
         with closing(open_follower(self._settings, self._topic, self._positions)) as follower:
             while not stop.is_set() and cluster.has_topic(self._topic):
                 self._ends = cluster.offsets(self._topic, "latest")
                 follower.cover(self._ends)
-                next_look = time.monotonic() + LOOK_SECONDS
-                while time.monotonic() < next_look and not stop.is_set():
+                next_check = time.monotonic() + CHECK_SECONDS
+                while time.monotonic() < next_check and not stop.is_set():
                     batch = follower.poll(BATCH_LIMIT, POLL_SECONDS)
                     self._junk += self._take(batch)
                     self._positions = {**self._positions, **(batch.positions or {})}
@@ -130,12 +130,12 @@ class TopicReader(Errand):
         return starts
 
 
-class LagGauge(Errand):
+class LagReader(RetryingTask):
     """Sets each group's committed offsets against the topic's end. It also tells if Kafka is up."""
 
-    def __init__(self, settings: KafkaSettings, board: Board) -> None:
+    def __init__(self, settings: KafkaSettings, store: DashboardStore) -> None:
         super().__init__(settings)
-        self._board = board
+        self._store = store
         self._answered_at: float | None = None
         self.refusal: str | None = None
         """Why some group's lag is not known, although Kafka answers."""
@@ -150,7 +150,7 @@ class LagGauge(Errand):
         if trouble != self.trouble:
             log.warning("%s; trying again", trouble)
         self.trouble = trouble
-        self._board.take_lags({})
+        self._store.set_lags({})
 
     def _work(self, cluster: Cluster, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -158,13 +158,13 @@ class LagGauge(Errand):
             if self.trouble:
                 log.info("Kafka at %s answers", self._settings.bootstrap)
             self._answered_at, self.trouble = time.monotonic(), None
-            self._board.take_lags(self._lags(cluster) if exists else {})
-            stop.wait(LOOK_SECONDS)
+            self._store.set_lags(self._lags(cluster) if exists else {})
+            stop.wait(CHECK_SECONDS)
 
     def _lags(self, cluster: Cluster) -> dict[str, int]:
         topic, lags, refusal = self._settings.topic, {}, None
         firsts, ends = cluster.offsets(topic, "earliest"), cluster.offsets(topic, "latest")
-        for group in self._board.group_names():
+        for group in self._store.group_names():
             try:
                 done = {**firsts, **cluster.committed(topic, group)}
             except RetriableError:

@@ -1,4 +1,4 @@
-"""Runs the readers and the web server beside whatever else the process does."""
+"""Runs the Kafka readers and the web server on background threads."""
 
 import ipaddress
 import socket
@@ -10,9 +10,9 @@ import uvicorn
 
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.kafka.settings import KafkaSettings
-from fraudstream_dashboard.board import Board
-from fraudstream_dashboard.sources import Sources
-from fraudstream_dashboard.web import HEADERS, application
+from fraudstream_dashboard.reading.readers import KafkaReaders
+from fraudstream_dashboard.state.store import DashboardStore
+from fraudstream_dashboard.web.application import HEADERS, application
 
 
 @contextmanager
@@ -22,12 +22,12 @@ def serving(
     """Yields the page's address. Port 0 takes a free one. Kafka need not be up."""
     if any("*" in name for name in names):
         raise UsageError("--allow-host: give each name in full, without *")
-    board = Board(settings.topic)
-    sources = Sources(settings, board)
-    with _listen(host, port) as listener, sources.reading():
+    store = DashboardStore(settings.topic)
+    readers = KafkaReaders(settings, store)
+    with _listen(host, port) as listener, readers.reading():
         address, port = listener.getsockname()[:2]
         config = uvicorn.Config(
-            application(board, sources, allowed_hosts(address, host, names)),
+            application(store, readers, allowed_hosts(address, host, names)),
             headers=HEADERS,
             server_header=False,
             lifespan="off",
@@ -46,7 +46,7 @@ def serving(
 
 
 def allowed_hosts(address: str, host: str, names: Sequence[str]) -> list[str]:
-    """On loopback, a foreign name means a web page that has pointed its own name at us.
+    """On loopback, other host names are refused, which prevents DNS rebinding.
 
     >>> allowed_hosts("0.0.0.0", "0.0.0.0", []), "*" in allowed_hosts("::1", "localhost", [])
     (['*'], False)

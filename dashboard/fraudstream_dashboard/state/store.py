@@ -1,4 +1,4 @@
-"""All that the page shows, made from the topics' messages."""
+"""Holds everything that the page shows, built from the messages on the topics."""
 
 import threading
 import time
@@ -15,58 +15,58 @@ from fraudstream.messages.dead_letter import read_headers
 from fraudstream.messages.outcome import read_outcome
 from fraudstream.messages.statistics import SCORE_EDGES
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED
-from fraudstream_dashboard.alerts import (
+from fraudstream_dashboard.state.alerts import (
     NewestAlerts,
     detail,
-    headline,
-    listed,
+    display_text,
     read_alert,
-    shown,
+    summary,
+    to_stored,
 )
-from fraudstream_dashboard.groups import Group, read_statistics
-from fraudstream_dashboard.ledger import Entries, Ledger
-from fraudstream_dashboard.quality import agreement, quality, transaction_name
+from fraudstream_dashboard.state.groups import GroupStatistics, read_statistics
+from fraudstream_dashboard.state.latest import Entries, LatestByKey
+from fraudstream_dashboard.state.quality import agreement, quality, transaction_key
 
 OUTCOMES_KEPT = 2_000_000
 ALERTS_KEPT = 500_000
 LETTERS_KEPT = 500_000
-MOST_GROUPS = 12
+MAX_GROUPS = 12
 ALERTS_LISTED = 50
 
 ROLES = ("live", "challenger")
 CAUSES: tuple[str, ...] = get_args(Cause)
 
 
-class Board:
-    """For any thread. Each `take_` decodes outside the lock, and returns its count of junk."""
+class DashboardStore:
+    """Thread-safe. Each `add_` method returns how many messages it could not read."""
 
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._lock = threading.Lock()
-        self._groups: dict[str, Group] = {}
-        self._outcomes = Ledger(OUTCOMES_KEPT)
-        self._alerted = {role: Ledger(ALERTS_KEPT) for role in ROLES}
+        self._groups: dict[str, GroupStatistics] = {}
+        self._outcomes = LatestByKey(OUTCOMES_KEPT)
+        self._alerted = {role: LatestByKey(ALERTS_KEPT) for role in ROLES}
         self._newest = {role: NewestAlerts() for role in ROLES}
-        self._letters = Ledger(LETTERS_KEPT)
+        self._letters = LatestByKey(LETTERS_KEPT)
         self._last_letter: dict[str, tuple[int, str]] = {}
         self._joined: tuple[int, dict[str, Any]] = (-1, {})
 
-    def take_statistics(self, batch: MessageBatch) -> int:
-        junk = 0
+    def add_statistics(self, batch: MessageBatch) -> int:
+        invalid = 0
         for report in map(read_statistics, batch.values):
             if report is None:
-                junk += 1
+                invalid += 1
             elif report.topic == self._topic:
                 with self._lock:
                     groups = self._groups
                     if report.group not in groups:
-                        groups[report.group] = Group()
-                    groups[report.group].take(report, time.time())
-                    if len(groups) > MOST_GROUPS:
+                        groups[report.group] = GroupStatistics()
+                    groups[report.group].add(report, time.time())
+                    if len(groups) > MAX_GROUPS:
                         del groups[min(groups, key=lambda name: groups[name].latest.at)]
-        return junk
+        return invalid
 
-    def take_outcomes(self, batch: MessageBatch) -> int:
+    def add_outcomes(self, batch: MessageBatch) -> int:
         outcomes = [
             (record.timestamp_ms, found)
             for record in batch.records()
@@ -74,7 +74,7 @@ class Board:
         ]
         # An alert hides an id that holds a card number, so its fraud would count as missed.
         rows = [
-            (transaction_name(each.run, each.id), at, each.label, each.amount)
+            (transaction_key(each.run, each.id), at, each.label, each.amount)
             for at, each in outcomes
             if not id_holds_card(str(each.id))
         ]
@@ -83,21 +83,21 @@ class Board:
             self._outcomes.add(entries)
         return len(batch.values) - len(outcomes)
 
-    def take_alerts(self, role: str, batch: MessageBatch) -> int:
-        junk, rows, newest = 0, [], []
+    def add_alerts(self, role: str, batch: MessageBatch) -> int:
+        invalid, rows, newest = 0, [], []
         for record in batch.records():
             if (alert := read_alert(record.value)) is None:
-                junk += 1
+                invalid += 1
             elif alert.source.topic == self._topic:
-                name = transaction_name(alert.run, alert.transaction_id)
+                name = transaction_key(alert.run, alert.transaction_id)
                 rows.append((name, record.timestamp_ms, 1, alert.amount))
-                newest.append(listed(record, alert))
+                newest.append(to_stored(record, alert))
         with self._lock:
             self._alerted[role].add(Entries.of(rows))
             self._newest[role].add(newest)
-        return junk
+        return invalid
 
-    def take_letters(self, batch: MessageBatch) -> int:
+    def add_dead_letters(self, batch: MessageBatch) -> int:
         """A message that two groups refused counts once."""
         letters = [(record.timestamp_ms, read_headers(record)) for record in batch.records()]
         ours = [(at, each) for at, each in letters if each and each.source_topic == self._topic]
@@ -115,13 +115,13 @@ class Board:
         with self._lock:
             return list(self._groups)
 
-    def take_lags(self, lags: Mapping[str, int]) -> None:
+    def set_lags(self, lags: Mapping[str, int]) -> None:
         """The lag of a group that is left out is no longer known."""
         with self._lock:
             for name, group in self._groups.items():
                 group.lag = lags.get(name)
                 if group.lag is not None:
-                    group.timeline.note_lag(time.time(), group.lag)
+                    group.timeline.record_lag(time.time(), group.lag)
 
     def overview(self, span: int, step: int) -> dict[str, Any]:
         with self._lock:
@@ -139,38 +139,38 @@ class Board:
     def alerts(self, role: str, text: str) -> dict[str, Any]:
         with self._lock:
             found, searched = self._newest[role].search(text), len(self._newest[role].by_key)
-        rows = [headline(entry) for entry in found[:ALERTS_LISTED]]
-        return {"searched": searched, "found": len(found), "alerts": self._with_verdicts(rows)}
+        rows = [summary(entry) for entry in found[:ALERTS_LISTED]]
+        return {"searched": searched, "found": len(found), "alerts": self._with_outcomes(rows)}
 
     def alert(self, role: str, key: str) -> dict[str, Any] | None:
         entry = self._newest[role].by_key.get(key)
-        return None if entry is None else self._with_verdicts([detail(entry)])[0]
+        return None if entry is None else self._with_outcomes([detail(entry)])[0]
 
-    def _with_verdicts(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def _with_outcomes(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
         with self._lock:
             for alert in alerts:
-                name = transaction_name(alert["run"], alert["id"])
-                alert["label"] = self._outcomes.entries().mark_of(name)
-                alert["alerted_by"] = [r for r in ROLES if self._alerted[r].entries().mark_of(name)]
+                name = transaction_key(alert["run"], alert["id"])
+                alert["label"] = self._outcomes.entries().code_of(name)
+                alert["alerted_by"] = [r for r in ROLES if self._alerted[r].entries().code_of(name)]
         return alerts
 
     def _join(self) -> dict[str, Any]:
         additions = sum(each.additions for each in (self._outcomes, *self._alerted.values()))
         if additions != self._joined[0]:
             outcomes = self._outcomes.entries()
-            alerts = {role: ledger.entries() for role, ledger in self._alerted.items()}
+            alerts = {role: table.entries() for role, table in self._alerted.items()}
             figures = {
                 "quality": {role: quality(outcomes, alerts[role]) for role in ROLES},
                 "agreement": agreement(**alerts),
-                "alerts_forgotten": any(each.horizon for each in self._alerted.values()),
+                "alerts_forgotten": any(each.evicted_up_to for each in self._alerted.values()),
             }
             self._joined = (additions, figures)
         return self._joined[1]
 
     def _causes(self) -> list[dict[str, Any]]:
-        counts = np.bincount(self._letters.entries().marks, minlength=len(CAUSES)).tolist()
+        counts = np.bincount(self._letters.entries().codes, minlength=len(CAUSES)).tolist()
         return [
-            {"cause": cause, "count": count, "reason": shown(self._last_letter[cause][1])}
+            {"cause": cause, "count": count, "reason": display_text(self._last_letter[cause][1])}
             for cause, count in Counter(dict(zip(CAUSES, counts, strict=True))).most_common()
             if count
         ]

@@ -13,12 +13,12 @@ from fraudstream.messages.statistics import (
     decode_statistics,
 )
 from fraudstream.monitoring.drift import DriftSample
-from fraudstream_dashboard.alerts import shown
-from fraudstream_dashboard.timeline import HOUR, Timeline
+from fraudstream_dashboard.state.alerts import display_text
+from fraudstream_dashboard.state.timeline import HOUR, Timeline
 
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
-MOST_SCORERS = 200
-MOST_MODELS = 4
+MAX_SCORERS = 200
+MAX_MODELS = 4
 DRIFTING_INPUTS = 8
 LARGEST_COUNT = 2**53
 
@@ -31,42 +31,42 @@ def read_statistics(value: bytes | None) -> Statistics | None:
         return None
     counts = [found.at, found.transactions, found.alerts, *found.scores, *found.latencies]
     counts += found.lag.values()
-    if sighting := found.sighting:
-        counts.append(sighting.rows)
-        for histogram in (sighting.score, *sighting.inputs.values()):
+    if sample := found.sighting:
+        counts.append(sample.rows)
+        for histogram in (sample.score, *sample.inputs.values()):
             counts += histogram.counts + histogram.expected
-    sound = (
+    valid = (
         (len(found.scores), len(found.latencies)) == (len(SCORE_EDGES) + 1, len(LATENCY_EDGES) + 1)
         and 0 <= min(counts) <= max(counts) < LARGEST_COUNT
-        and (sighting is None or sighting.inputs)
+        and (sample is None or sample.inputs)
     )
-    return found if sound else None
+    return found if valid else None
 
 
-class Group:
+class GroupStatistics:
     def __init__(self) -> None:
         self.timeline = Timeline()
         self.lag: int | None = None
-        """By the group's committed offsets, which need no living scorer."""
+        """Computed from the committed offsets, so it is known even when no scorer is running."""
         self._scorers: dict[str, Statistics] = {}
-        self._sightings: dict[str, DriftSample] = {}
+        self._drift_samples: dict[str, DriftSample] = {}
         self._reported_lag: dict[int, int] = {}
 
     @property
     def latest(self) -> Statistics:
         return max(self._scorers.values(), key=lambda report: report.at)
 
-    def take(self, report: Statistics, now: float) -> None:
+    def add(self, report: Statistics, now: float) -> None:
         at = min(report.at, now)
         self.timeline.count(at, report)
         self._reported_lag |= report.lag
-        self.timeline.note_lag(at, sum(self._reported_lag.values()))
+        self.timeline.record_lag(at, sum(self._reported_lag.values()))
         if report.sighting is not None:
             self._merge(report.model.version, report.sighting)
         last = self._scorers.get(report.scorer)
         if last is None or last.at <= at:
             self._scorers[report.scorer] = msgspec.structs.replace(report, at=at, sighting=None)
-        if len(self._scorers) > MOST_SCORERS:
+        if len(self._scorers) > MAX_SCORERS:
             del self._scorers[min(self._scorers.values(), key=lambda each: each.at).scorer]
 
     def view(self, now: float, span: int, step: int) -> dict[str, Any]:
@@ -94,17 +94,17 @@ class Group:
             "drift": self._drift(latest.model.version),
         }
 
-    def _merge(self, version: str, sighting: DriftSample) -> None:
-        if earlier := self._sightings.pop(version, None):
-            with suppress(KeyError, ValueError):  # Not one model's after all: begin again.
-                sighting = earlier.then(sighting)
-        self._sightings[version] = sighting
-        if len(self._sightings) > MOST_MODELS:
-            del self._sightings[next(iter(self._sightings))]
+    def _merge(self, version: str, sample: DriftSample) -> None:
+        if earlier := self._drift_samples.pop(version, None):
+            with suppress(KeyError, ValueError):  # The samples do not match, so start again.
+                sample = earlier.then(sample)
+        self._drift_samples[version] = sample
+        if len(self._drift_samples) > MAX_MODELS:
+            del self._drift_samples[next(iter(self._drift_samples))]
 
     def _drift(self, version: str) -> dict[str, Any] | None:
-        sighting = self._sightings.get(version)
-        if sighting is None or (drift := sighting.drift()) is None:
+        sample = self._drift_samples.get(version)
+        if sample is None or (drift := sample.drift()) is None:
             return None
         worst_first = sorted(drift.inputs.items(), key=lambda pair: -pair[1])
         return {
@@ -112,5 +112,5 @@ class Group:
             "score": drift.score,
             "moved": len(drift.moved),
             "inputs": len(drift.inputs),
-            "worst": [(shown(name), index) for name, index in worst_first[:DRIFTING_INPUTS]],
+            "worst": [(display_text(name), index) for name, index in worst_first[:DRIFTING_INPUTS]],
         }

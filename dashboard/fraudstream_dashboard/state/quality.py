@@ -7,16 +7,16 @@ import numpy as np
 from fraudstream.batch.card_numbers import mask_id
 from fraudstream.batch.schema import TEXT_LIMIT
 from fraudstream.monitoring.quality import confusion_counts
-from fraudstream_dashboard.ledger import Entries
+from fraudstream_dashboard.state.latest import Entries
 
 
-def transaction_name(run: str | None, id: str | int) -> tuple[str | None, str]:
-    """As an alert spells it."""
+def transaction_key(run: str | None, id: str | int) -> tuple[str | None, str]:
+    """The run and the id, in the form in which an alert carries them."""
     return run and mask_id(run[:TEXT_LIMIT]), str(id)[:TEXT_LIMIT]
 
 
 def quality(outcomes: Entries, alerts: Entries) -> dict[str, float | None]:
-    """Over the transactions whose outcome is known. One without an amount takes its alert's."""
+    """Counts the transactions whose outcome is known. A missing amount comes from the alert."""
     places, known = outcomes.find(alerts.keys)
     places = places[known]
     alerted = np.zeros(len(outcomes.keys), np.bool_)
@@ -24,7 +24,7 @@ def quality(outcomes: Entries, alerts: Entries) -> dict[str, float | None]:
     amounts = outcomes.amounts.copy()
     amounts[places] = np.where(np.isnan(amounts[places]), alerts.amounts[known], amounts[places])
     counted = confusion_counts(
-        outcomes.marks, alerted, None if np.isnan(amounts).all() else amounts
+        outcomes.codes, alerted, None if np.isnan(amounts).all() else amounts
     )
     return asdict(counted) | {
         "precision": counted.precision,

@@ -1,0 +1,1 @@
+"""Reads the topics and the consumer lag from Kafka."""
