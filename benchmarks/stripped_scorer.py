@@ -1,4 +1,4 @@
-"""`fraudstream`, with a scorer that has no reasons, no drift sighting and no statistics.
+"""`fraudstream`, with a scorer that has no reasons, no drift sample and no statistics.
 
 The product has no such option, so they are patched out. A name that has moved is an error here.
 """
@@ -10,7 +10,7 @@ from fraudstream_console.cli import main
 from fraudstream_consumer import committing
 
 
-class NoTally:
+class NoStatistics:
     def __init__(self, card):
         self.card = card
 
@@ -23,13 +23,13 @@ def no_reasons(model, inputs, *_):
 
 
 def commit_no_reports(self, *arguments, commit=committing.Committer._commit, **named):
-    self._tallies.clear()
+    self._collectors.clear()
     commit(self, *arguments, **named)
 
 
 with (
     patch.object(pipeline, "explain", no_reasons),
-    patch.object(committing, "StatisticsCollector", NoTally),
+    patch.object(committing, "StatisticsCollector", NoStatistics),
     patch.object(committing.Committer, "_commit", commit_no_reports),
 ):
     main()

@@ -1,36 +1,48 @@
-"""How many messages to take at once."""
+"""Decides how many messages the scorer takes in one poll."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-FIRST = 1000
-FEWEST = 100
-JUDGING_SECONDS = 0.5
+from fraudstream.model.card import ModelCard
+
+FIRST_LIMIT = 1000
+LOWEST_LIMIT = 100
+HIGHEST_LIMIT = 20_000
+TARGET_SECONDS = 0.5
+"""The CPU time that scoring one batch should not exceed."""
+EXPLAINED_VALUES = 1 << 27
+"""How many input values the model can score within seconds when it explains a batch's alerts."""
 
 
-class BatchSize:
-    """Begins small, so that a batch too large to commit in time is not tried for ever.
+class BatchLimit:
+    """Starts low, doubles under load, and falls when a batch takes too long to score.
 
-    It doubles under load, and shrinks when a slow model meets a storm of alerts.
+    A batch that is too large to commit in time is therefore not tried again and again.
     """
 
     def __init__(self) -> None:
-        self.limit = FIRST
+        self.current = FIRST_LIMIT
+
+    def for_model(self, card: ModelCard) -> int:
+        """The limit is lower for a model with many inputs, because every row may be an alert."""
+        explainable = 1 + EXPLAINED_VALUES // (len(card.input_widths) * len(card.inputs))
+        return min(self.current, explainable, HIGHEST_LIMIT)
 
     @contextmanager
-    def judging(self, count: int) -> Iterator[None]:
+    def measure(self, count: int) -> Iterator[None]:
+        """Adapt the limit to the CPU time that the block spends on `count` messages."""
         started = time.thread_time()
         yield
         self.adapt(count, time.thread_time() - started)
 
     def adapt(self, count: int, seconds: float) -> None:
         """
-        >>> size = BatchSize()
-        >>> [size.adapt(*batch) or size.limit for batch in [(1000, 0.01), (3, 0), (2000, 4)]]
+        >>> limit = BatchLimit()
+        >>> [limit.adapt(*batch) or limit.current for batch in [(1000, 0.01), (3, 0), (2000, 4)]]
         [2000, 2000, 250]
         """
-        if seconds > JUDGING_SECONDS:
-            self.limit = max(FEWEST, int(count * JUDGING_SECONDS / seconds))
+        if seconds > TARGET_SECONDS:
+            self.current = max(LOWEST_LIMIT, int(count * TARGET_SECONDS / seconds))
         else:
-            self.limit = max(self.limit, 2 * count)
+            self.current = max(self.current, 2 * count)

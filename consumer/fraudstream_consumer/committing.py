@@ -1,9 +1,9 @@
-"""Decides when the scorer commits, and counts what it has committed."""
+"""Decides when the scorer commits, and what goes into each Kafka transaction."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-from fraudstream.deadline import in_background
 from fraudstream.kafka.interface import MessageBatch, Offsets, TransactionalProcessor
 from fraudstream.kafka.lag_monitor import LagMonitor
 from fraudstream.messages.record import Outgoing
@@ -19,91 +19,83 @@ COMMIT_SECONDS = 0.2
 """How long offsets may wait when there is nothing to publish with them."""
 
 
+@dataclass
 class Committer:
-    """Commits a batch at once if it has anything to publish, and otherwise with a later one.
+    """Commits a batch at once if it has alerts or dead letters, and otherwise with a later batch.
 
-    Scoring again a batch that published nothing doubles nothing, and the transactions saved are
-    most of a lightly loaded scorer's work. Every commit carries the statistics of its batches.
+    Scoring a batch again is harmless if it published nothing, and fewer transactions save most of
+    a lightly loaded scorer's work. After a failed commit, use a new processor and a new committer.
     """
 
-    def __init__(
-        self,
-        pipe: TransactionalProcessor,
-        publisher: Publisher,
-        watch: LagMonitor,
-        who: ScorerIdentity,
-        progress: Progress,
-        memory: StateStore,
-    ) -> None:
-        self._memory = memory
-        self._pipe = pipe
-        self._publisher = publisher
-        self._watch = watch
-        self._who = who
-        self._progress = progress
-        self._generation = -1
-        self._committed: Offsets = {}
-        self._tallies: list[StatisticsCollector] = []
-        """More than one if the model was changed since the last commit."""
-        self._due = self._heartbeat = 0.0
+    processor: TransactionalProcessor
+    publisher: Publisher
+    lag_monitor: LagMonitor
+    state: StateStore
+    identity: ScorerIdentity
+    progress: Progress
+    clock: Callable[[], float] = time.monotonic
 
-    def commit(
-        self,
-        batch: MessageBatch,
-        card: ModelCard,
-        judgement: MessageResult,
-        refused: str | None,
-        feed_problems: Mapping[str, str],
-        *,
-        last: bool,
+    _generation: int = -1
+    _positions: Offsets | None = None
+    _committed: Offsets = field(default_factory=dict)
+    _messages: list[Outgoing] = field(default_factory=list)
+    _collectors: list[StatisticsCollector] = field(default_factory=list)
+    """One for each model that was in use since the last commit."""
+    _commit_due: float = 0
+    _heartbeat_due: float = 0
+
+    def add(self, batch: MessageBatch, card: ModelCard, result: MessageResult) -> None:
+        """Add a batch's alerts, dead letters and counts to the next transaction."""
+        if batch.generation != self._generation:
+            # After a rebalance, everything that was not committed is read again.
+            self._generation, self._committed, self._messages = batch.generation, {}, []
+            self.progress.positions = {}
+            for collector in self._collectors:
+                collector.clear_counts()
+        if not self._collectors or self._collectors[-1].card is not card:
+            self._collectors.append(StatisticsCollector(card))
+        self._collectors[-1].add(batch, result, time.time())
+        self._messages += self.publisher.messages(batch, result)
+        self._positions = batch.positions
+
+    def commit_if_due(
+        self, refused_model: str | None, feed_problems: Mapping[str, str], *, last: bool = False
     ) -> None:
-        if batch.generation != self._generation:  # Uncommitted work will be read again.
-            self._generation, self._committed = batch.generation, {}
-            for tally in self._tallies:
-                tally.clear_counts()
-            self._progress.positions = {}
-        if not self._tallies or self._tallies[-1].card is not card:
-            self._tallies.append(StatisticsCollector(card))
-        self._tallies[-1].add(batch, judgement, time.time())
-        messages = self._publisher.messages(batch, judgement)
-        positions, now = batch.positions, time.monotonic()
+        """An idle scorer still commits every few seconds, so that its statistics show it is alive.
+
+        Nothing is committed while the scorer has no partitions.
+        """
+        positions, now = self._positions, self.clock()
         moved = bool(positions) and positions != self._committed
-        beat = last or now >= self._heartbeat
+        heartbeat = last or now >= self._heartbeat_due
         if not moved:
-            self._watch.found_nothing(positions)
-        if positions and (messages or beat or (moved and now >= self._due)):
-            self._commit(messages, positions, refused, feed_problems, beat)
+            self.lag_monitor.no_progress(positions)
+        if positions and (self._messages or heartbeat or (moved and now >= self._commit_due)):
+            self._commit(positions, refused_model, feed_problems, heartbeat)
             if moved:
-                self._watch.progressed()
+                self.lag_monitor.progressed()
 
     def _commit(
         self,
-        messages: list[Outgoing],
         positions: Offsets,
-        refused: str | None,
+        refused_model: str | None,
         feed_problems: Mapping[str, str],
-        beat: bool,
+        heartbeat: bool,
     ) -> None:
         # The answer arrives while the transaction is being written, so alerts do not wait for it.
-        same_topic = in_background(self._watch.require_same_topic)
-        lag, tallies = self._watch.lag(positions), self._tallies
+        require_same_topic = self.lag_monitor.start_topic_check()
+        lag, with_drift = self.lag_monitor.lag(positions), heartbeat or len(self._collectors) > 1
         reports = [
-            tally.report(
-                self._who,
-                time.time(),
-                lag,
-                refused,
-                feed_problems,
-                sighted=beat or len(tallies) > 1,
+            collector.report(
+                self.identity, time.time(), lag, refused_model, feed_problems, with_drift=with_drift
             )
-            for tally in tallies
+            for collector in self._collectors
         ]
-        statistics = map(self._publisher.statistics, reports)
-        self._pipe.commit(
-            [*messages, *statistics, *self._memory.changes(positions)], positions, same_topic.result
-        )
-        self._progress.add(reports, positions)
-        self._committed, self._tallies = positions, tallies[-1:]
-        self._due = time.monotonic() + COMMIT_SECONDS
-        if beat:
-            self._heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        statistics = map(self.publisher.statistics, reports)
+        messages = [*self._messages, *statistics, *self.state.changes(positions)]
+        self.processor.commit(messages, positions, require_same_topic)
+        self.progress.add(reports, positions)
+        self._committed, self._messages, self._collectors = positions, [], self._collectors[-1:]
+        self._commit_due = self.clock() + COMMIT_SECONDS
+        if heartbeat:
+            self._heartbeat_due = self.clock() + HEARTBEAT_SECONDS

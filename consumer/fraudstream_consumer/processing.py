@@ -1,4 +1,4 @@
-"""Runs the pipeline on polled messages, which end as scores, alerts and dead letters."""
+"""Turns polled messages into scores, alerts and faults."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,21 +21,17 @@ from fraudstream.pipeline.pipeline import NO_SCORE, Pipeline
 if TYPE_CHECKING:
     from fraudstream.features.history.store import FeatureStore
 
-BATCH_LIMIT = 20_000
-EXPLAINED_VALUES = 1 << 27
-"""A batch is so small that a wide model explains it in seconds, even if every row alerts."""
-
 
 @dataclass(frozen=True)
 class MessageResult:
-    """`faults` go by the message's index, in order. Every other message was scored."""
+    """`faults` holds the refused messages by index, in order. All the others were scored."""
 
     inputs: Inputs
     scores: Floats
     alerts: list[Alert]
     faults: dict[int, Fault]
-    strangers: list[int] = field(default_factory=list, kw_only=True)
-    """Messages that were scored, but name none of the optional columns that are usually there."""
+    mismatches: list[int] = field(default_factory=list, kw_only=True)
+    """The scored messages that have none of the optional columns that are usually present."""
     alerted: list[int] = field(default_factory=list, kw_only=True)
     """For each alert, the index of its message."""
 
@@ -57,18 +53,16 @@ class MessagePipeline:
         self._decoder = Decoder(
             card.features, card.roles, history=card.history is not None, new_schemas=new_schemas
         )
-        self.batch_limit = min(
-            BATCH_LIMIT, 1 + EXPLAINED_VALUES // (len(card.input_widths) * len(card.inputs))
-        )
 
-    def remember(self, messages: MessageBatch) -> None:
+    def add_to_history(self, messages: MessageBatch) -> None:
         """Add the transactions to the history, and score nothing."""
         self._history(messages, self._decoder.decode(messages.values).batch)
 
-    def unreadable(self, messages: MessageBatch) -> dict[int, Fault]:
+    def faults(self, messages: MessageBatch) -> dict[int, Fault]:
+        """The messages that this model cannot decode, by index."""
         return self._decoder.decode(messages.values).faults
 
-    def judge(self, messages: MessageBatch, now: datetime) -> MessageResult:
+    def process(self, messages: MessageBatch, now: datetime) -> MessageResult:
         if not messages.values:
             return MessageResult(np.empty((0, 0), np.float32), np.empty(0), [], {})
         batch, faults, mismatches = self._decoder.decode(messages.values)
@@ -81,7 +75,7 @@ class MessagePipeline:
             inputs, scores = np.delete(inputs, unscored, axis=0), np.delete(scores, unscored)
         faults = dict(sorted(faults.items()))
         alerted = batch.positions[result.alerts].tolist()
-        return MessageResult(inputs, scores, alerts, faults, strangers=mismatches, alerted=alerted)
+        return MessageResult(inputs, scores, alerts, faults, mismatches=mismatches, alerted=alerted)
 
     def _history(self, messages: MessageBatch, batch: Batch) -> Inputs:
         assert self._store is not None

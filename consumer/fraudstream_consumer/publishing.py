@@ -1,4 +1,4 @@
-"""Turns what the scorer has to say into messages that fit their topics."""
+"""Turns alerts, faults and statistics into messages that fit their topics' size limits."""
 
 import msgspec
 
@@ -20,7 +20,7 @@ class Publisher:
         alert_limit = cluster.size_limit(settings.alerts_topic) or CAUTIOUS_TOPIC_LIMIT
         self.size_limit = min(self._letter_limit, self._report_limit, alert_limit)
 
-    def messages(self, batch: MessageBatch, judgement: MessageResult) -> list[Outgoing]:
+    def messages(self, batch: MessageBatch, result: MessageResult) -> list[Outgoing]:
         settings = self._settings
         alerts = [
             Outgoing(
@@ -28,7 +28,7 @@ class Publisher:
                 alert.transaction_id.encode(),
                 alert.model_dump_json().encode(),
             )
-            for alert in judgement.alerts
+            for alert in result.alerts
         ]
         return alerts + [
             dead_letter(
@@ -38,11 +38,12 @@ class Publisher:
                 self._letter_limit,
                 self._group,
             )
-            for index, fault in judgement.faults.items()
+            for index, fault in result.faults.items()
         ]
 
     def statistics(self, report: Statistics) -> Outgoing:
         value = encode_statistics(report)
-        if len(value) > self._report_limit // 2:  # Thousands of inputs must not stop the scorer.
+        if len(value) > self._report_limit // 2:
+            # The drift sample of a model with thousands of inputs must not stop the scorer.
             value = encode_statistics(msgspec.structs.replace(report, sighting=None))
         return Outgoing(self._settings.statistics_topic, report.scorer.encode(), value)

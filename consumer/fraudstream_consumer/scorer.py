@@ -1,15 +1,16 @@
-"""The scoring loop."""
+"""The scoring loop, and how it starts again after a failure."""
 
 import logging
 import threading
 import time
 import uuid
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from fraudstream.kafka.clients import open_processor
-from fraudstream.kafka.interface import RetriableError, TopicRecreated, TransactionalProcessor
+from fraudstream.kafka.interface import MessageBatch, RetriableError, StartOffsets, TopicRecreated
 from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 from fraudstream.kafka.lag_monitor import LagMonitor
 from fraudstream.kafka.schemas import PublishedSchemas
@@ -18,13 +19,13 @@ from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.kafka.topics import transactions_topic
 from fraudstream.messages.statistics import ModelInUse
 from fraudstream.model.scoring import OnnxModel
-from fraudstream_consumer.batching import BatchSize
+from fraudstream_consumer.batching import BatchLimit
 from fraudstream_consumer.committing import Committer
 from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
-from fraudstream_consumer.processing import MessagePipeline
+from fraudstream_consumer.processing import MessagePipeline, MessageResult
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.reloading.file_watcher import AcceptedModel, FileWatcher
-from fraudstream_consumer.reloading.reloader import ModelReloader, described
+from fraudstream_consumer.reloading.reloader import ModelReloader, describe_model
 from fraudstream_consumer.state.store import StateStore
 from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity
@@ -46,14 +47,20 @@ class ScoreOptions:
 
 
 class Scorer:
-    """Scores a topic exactly once."""
+    """Scores every message of a topic exactly once."""
+
+    # These exist once `run` has connected.
+    _cluster: Cluster
+    _lag_monitor: LagMonitor
+    _state: StateStore
+    _reloader: ModelReloader
 
     def __init__(
         self,
         settings: KafkaSettings,
         model: OnnxModel,
         options: ScoreOptions,
-        replacements: FileWatcher | None = None,
+        file_watcher: FileWatcher | None = None,
     ) -> None:
         if options.shadow:
             settings = settings.for_shadow()
@@ -61,140 +68,150 @@ class Scorer:
         self._settings = settings
         self._options = options
         self._model = model
-        self._replacements = replacements
-        self._running: tuple[LagMonitor, ModelReloader] | None = None
-        self._draining = options.until_caught_up
-        self._progress = Progress()
-        self._monitor = FeedMonitor(settings.topic)
-
-    def status(self) -> Status:
-        """May be called from any thread."""
-        if self._running is None:
-            return Status()
-        watch, succession = self._running
-        card = succession.judge.card
-        return replace(
-            self._progress.status,
-            lag=watch.lag(self._progress.positions),
-            healthy=watch.healthy,
-            models=frozenset([ModelInUse(card.name, card.version, card.threshold)]),
-            refused_model=succession.refused is not None,
-            feed_problems=self._monitor.problems,
+        self._file_watcher = file_watcher
+        self._identity = ScorerIdentity(
+            settings.topic, options.group, uuid.uuid4().hex, options.shadow, settings.alerts_topic
         )
-
-    def accepted_model(self) -> AcceptedModel | None:
-        """`None` if it follows no model file. May be called from any thread."""
-        return self._replacements.accepted if self._replacements else None
-
-    def drain(self) -> None:
-        """Have a running scorer return once it has scored what the topic holds now."""
-        assert self._running is not None
-        self._running[0].aim_at_the_end()
-        self._draining = True
+        self._retry_filter = RetryFilter(options.group, settings.dead_letter_topic)
+        self._feed_monitor = FeedMonitor(settings.topic)
+        self._progress = Progress()
+        self._draining = options.until_caught_up
+        self._connected = False
 
     def run(self, stop: threading.Event) -> None:
         """Score until `stop` is set, then finish the batch and leave the group.
 
-        After an outage or a lost partition it begins again from the committed offsets. Raises
-        `FraudstreamError` when that cannot help.
+        After an outage or a lost partition, it starts again from the committed offsets. It raises
+        `FraudstreamError` when starting again cannot help.
         """
-        settings, options = self._settings, self._options
-        topic, group = settings.topic, options.group
-        who = ScorerIdentity(topic, group, uuid.uuid4().hex, options.shadow, settings.alerts_topic)
-        # Scorers that shared an id would fence each other.
-        transactional_id = f"{group}-{who.scorer}"
         with ExitStack() as stack:
-            if self._replacements is not None:
-                stack.callback(self._replacements.close)
-            cluster = stack.enter_context(closing(Cluster(settings)))
-            cluster.require_topic(transactions_topic(settings, self._model.card.history))
-            cluster.ensure_topics(
-                settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
-            )
-            watch = stack.enter_context(closing(LagMonitor(cluster, topic, group)))
-            memory = stack.enter_context(closing(self._memory(cluster, watch, stop)))
-            start = memory.begin_at(
-                start_offsets(
-                    cluster, topic, group, options.start, skip_deleted=options.skip_deleted
-                )
-            )
-            succession = ModelReloader(
-                self._model,
-                self._replacements,
-                lambda model: MessagePipeline(model, PublishedSchemas(cluster).new, memory.ledger),
-            )
-            self._running = watch, succession
-            log.info(
-                "scoring topic %s with %s; alerts go to topic %s",
-                *(topic, described(self._model.card), settings.alerts_topic),
-            )
-            recreated = False
+            start: StartOffsets | None = self._connect(stack, stop)
             while not stop.is_set():
                 try:
-                    if recreated:
-                        start, recreated = watch.move_to_new_topic(), False
-                    publisher = Publisher(cluster, group)
-                    pipe = open_processor(
-                        settings,
-                        group,
-                        transactional_id,
-                        start,
-                        publisher.size_limit,
-                        memory.stall_seconds,
-                    )
-                    with watch.reading(), closing(pipe):
-                        committer = Committer(pipe, publisher, watch, who, self._progress, memory)
-                        self._score(pipe, succession, memory, committer, watch, stop)
+                    start = start or self._lag_monitor.move_to_new_topic()
+                    with self._lag_monitor.reading(), self._join_group(start) as committer:
+                        self._loop(committer, stop)
                     return
                 except TopicRecreated as error:
                     if self._model.card.history is not None:
                         raise TopicRecreated(
-                            f"{error}, and the history of group {group} belongs to the old one: "
-                            "score the new topic under a new --group"
+                            f"{error}, and the history of group {self._options.group} belongs to "
+                            "the old topic: score the new topic under a new --group"
                         ) from error
-                    recreated = True
+                    start = None
                 except RetriableError as error:
-                    memory.forget()
+                    self._state.reset()
                     if not stop.is_set():
-                        watch.failed(error)
+                        self._lag_monitor.failed(error)
                     stop.wait(POLL_SECONDS)
 
-    def _memory(self, cluster: Cluster, watch: LagMonitor, stop: threading.Event) -> StateStore:
-        if self._model.card.history is None:
+    def status(self) -> Status:
+        """Any thread may call this."""
+        if not self._connected:
+            return Status()
+        card = self._reloader.pipeline.card
+        return replace(
+            self._progress.status,
+            lag=self._lag_monitor.lag(self._progress.positions),
+            healthy=self._lag_monitor.healthy,
+            models=frozenset([ModelInUse(card.name, card.version, card.threshold)]),
+            refused_model=self._reloader.refused is not None,
+            feed_problems=self._feed_monitor.problems,
+        )
+
+    def accepted_model(self) -> AcceptedModel | None:
+        """Returns `None` if the scorer watches no model file. Any thread may call this."""
+        return self._file_watcher.accepted if self._file_watcher else None
+
+    def drain(self) -> None:
+        """Make a running scorer return once it has scored what the topic holds now."""
+        self._lag_monitor.set_target_to_end()
+        self._draining = True
+
+    def _loop(self, committer: Committer, stop: threading.Event) -> None:
+        reloader, limit, done = self._reloader, BatchLimit(), False
+        while not done:
+            batch = committer.processor.poll(limit.for_model(reloader.pipeline.card), POLL_SECONDS)
+            pipeline = reloader.pipeline_for(batch)
+            batch = self._load_state(batch, pipeline)
+            with limit.measure(len(batch.values)):
+                batch, result = self._score(batch, pipeline)
+            self._feed_monitor.observe(batch, result, time.monotonic())
+            committer.add(batch, pipeline.card, result)
+            caught_up = self._draining and self._lag_monitor.caught_up(batch.positions)
+            done = caught_up or stop.is_set()
+            committer.commit_if_due(reloader.refused, self._feed_monitor.problems, last=done)
+
+    def _load_state(self, batch: MessageBatch, pipeline: MessagePipeline) -> MessageBatch:
+        """Load the state that the batch needs, and return the messages that are to be scored."""
+        if self._state.feature_store is not None:
+            # Nothing can be taken out of the history, so other groups' retries must not enter it.
+            batch = self._retry_filter.apply(batch)
+        return self._state.prepare(batch, pipeline)
+
+    def _score(
+        self, batch: MessageBatch, pipeline: MessagePipeline
+    ) -> tuple[MessageBatch, MessageResult]:
+        """Score the batch. If it held retries for other groups, score it again without them."""
+        result = pipeline.process(batch, datetime.now(UTC))
+        if self._retry_filter.is_needed(batch, result):
+            batch = self._retry_filter.apply(batch)
+            result = pipeline.process(batch, datetime.now(UTC))
+        return batch, result
+
+    def _connect(self, stack: ExitStack, stop: threading.Event) -> StartOffsets:
+        """Open everything that outlasts a failure, and return where the group starts to read."""
+        settings, options, card = self._settings, self._options, self._model.card
+        topic, group = settings.topic, options.group
+        if self._file_watcher is not None:
+            stack.callback(self._file_watcher.close)
+        cluster = self._cluster = stack.enter_context(closing(Cluster(settings)))
+        cluster.require_topic(transactions_topic(settings, card.history))
+        cluster.ensure_topics(
+            settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
+        )
+        self._lag_monitor = stack.enter_context(closing(LagMonitor(cluster, topic, group)))
+        state = self._state = stack.enter_context(closing(self._open_state(stop)))
+        start = state.adjust_start(
+            start_offsets(cluster, topic, group, options.start, skip_deleted=options.skip_deleted)
+        )
+        self._reloader = ModelReloader(
+            self._model,
+            self._file_watcher,
+            lambda model: MessagePipeline(
+                model, PublishedSchemas(cluster).new, state.feature_store
+            ),
+        )
+        self._connected = True
+        log.info(
+            "scoring topic %s with %s; alerts go to topic %s",
+            *(topic, describe_model(card), settings.alerts_topic),
+        )
+        return start
+
+    def _open_state(self, stop: threading.Event) -> StateStore:
+        card = self._model.card
+        if card.history is None:
             return StateStore()
 
         from fraudstream_consumer.state.history_store import HistoryStateStore
 
-        return HistoryStateStore(cluster, watch, self._options.group, self._model.card, stop)
+        return HistoryStateStore(self._cluster, self._lag_monitor, self._options.group, card, stop)
 
-    def _score(
-        self,
-        pipe: TransactionalProcessor,
-        succession: ModelReloader,
-        memory: StateStore,
-        committer: Committer,
-        watch: LagMonitor,
-        stop: threading.Event,
-    ) -> None:
-        # Uncommitted messages are read again, so the checks must not keep their counts.
-        monitor = self._monitor = FeedMonitor(
-            self._settings.topic, divert_mismatched=self._options.divert_mismatched
+    @contextmanager
+    def _join_group(self, start: StartOffsets) -> Iterator[Committer]:
+        settings, options, state = self._settings, self._options, self._state
+        # Uncommitted messages are read again, so the feed checks must not keep their counts.
+        self._feed_monitor = FeedMonitor(
+            settings.topic, divert_mismatched=options.divert_mismatched
         )
-        retries = RetryFilter(self._options.group, self._settings.dead_letter_topic)
-        done, size = False, BatchSize()
-        while not done:
-            batch = pipe.poll(min(size.limit, succession.judge.batch_limit), POLL_SECONDS)
-            judge = succession.judge_for(batch)
-            if memory.ledger is not None:  # What enters the history cannot be taken out again.
-                batch = retries.apply(batch)
-            batch = memory.prepare(batch, judge)
-            with size.judging(len(batch.values)):
-                judgement = judge.judge(batch, datetime.now(UTC))
-                if retries.is_needed(batch, judgement):
-                    batch = retries.apply(batch)
-                    judgement = judge.judge(batch, datetime.now(UTC))
-            monitor.observe(batch, judgement, time.monotonic())
-            done = stop.is_set() or (self._draining and watch.caught_up(batch.positions))
-            committer.commit(
-                batch, judge.card, judgement, succession.refused, monitor.problems, last=done
+        publisher = Publisher(self._cluster, options.group)
+        # Scorers that shared a transactional id would fence each other.
+        own_id = f"{options.group}-{self._identity.scorer}"
+        processor = open_processor(
+            settings, options.group, own_id, start, publisher.size_limit, state.stall_seconds
+        )
+        with closing(processor):
+            yield Committer(
+                processor, publisher, self._lag_monitor, state, self._identity, self._progress
             )

@@ -20,11 +20,11 @@ from fraudstream_consumer.telemetry.status import Status
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
-CRASHES_A_MINUTE = 5
-"""For each worker. More is a fault that starting again will not mend."""
+CRASHES_PER_MINUTE = 5
+"""The limit for each worker. More crashes mean a fault that a restart will not fix."""
 
 MakeScorer = Callable[[AcceptedModel | None], Scorer]
-"""Given no model, it loads the model file."""
+"""It loads the model file if it is given no model."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Worker:
 
 
 class Workers:
-    """One that crashes is replaced. One that fails with a cause stops them all with it.
+    """Replaces a worker that crashes. If one raises `FraudstreamError`, all of them stop.
 
     `make_scorer` is called in each new process, so it must be picklable.
     """
@@ -58,53 +58,54 @@ class Workers:
             self._start(None)
         stopping = False
         while self._running:
-            for line in cast(list[Connection], wait(list(self._running), REPORT_SECONDS)):
-                self._hear(line, stop)
+            for connection in cast(list[Connection], wait(list(self._running), REPORT_SECONDS)):
+                self._receive(connection, stop)
             if not stopping and (stop.is_set() or self._failure):
                 stopping = True
-                for line in self._running:
+                for connection in self._running:
                     with suppress(OSError):
-                        line.send("stop")
+                        connection.send("stop")
         if self._failure:
             raise self._failure
 
     def _start(self, model: AcceptedModel | None) -> None:
         context = multiprocessing.get_context("spawn")  # Neither Kafka client survives a fork.
-        line, far_end = context.Pipe()
-        process = context.Process(target=work, args=(self._make_scorer, model, far_end))
+        connection, worker_end = context.Pipe()
+        process = context.Process(target=work, args=(self._make_scorer, model, worker_end))
         process.start()
-        far_end.close()
+        worker_end.close()
         with self._lock:
-            self._running[line] = Worker(process, model)
+            self._running[connection] = Worker(process, model)
 
-    def _hear(self, line: Connection, stop: threading.Event) -> None:
-        worker = self._running[line]
+    def _receive(self, connection: Connection, stop: threading.Event) -> None:
+        worker = self._running[connection]
         try:
-            news = line.recv()
+            message = connection.recv()
         except (EOFError, OSError):
             worker.process.join()
             with self._lock:
-                del self._running[line]
+                del self._running[connection]
                 # The problems of a worker that finished decide how a batch run ends.
                 problems = {} if worker.process.exitcode else worker.status.feed_problems
                 self._ended += Status(worker.status.totals, healthy=True, feed_problems=problems)
             if worker.process.exitcode and not (stop.is_set() or self._failure):
                 self._replace(worker)
             return
-        if isinstance(news, FraudstreamError):
-            self._failure = self._failure or news
-        elif isinstance(news, AcceptedModel):
-            worker.model = news
+        if isinstance(message, FraudstreamError):
+            self._failure = self._failure or message
+        elif isinstance(message, AcceptedModel):
+            worker.model = message
         else:
-            worker.status = news
+            worker.status = message
 
     def _replace(self, worker: Worker) -> None:
         process, now = worker.process, time.monotonic()
         self._crashes = [at for at in self._crashes if at > now - 60] + [now]
         ending = f"worker {process.pid} ended with status {process.exitcode}"
-        if len(self._crashes) > CRASHES_A_MINUTE * self._count:
+        if len(self._crashes) > CRASHES_PER_MINUTE * self._count:
             self._failure = FraudstreamError(
-                f"{ending}, one of {len(self._crashes)} in a minute: check the machine's memory"
+                f"{ending}, and workers have crashed {len(self._crashes)} times in a minute: "
+                "check that the machine has enough memory"
             )
         else:
             log.warning("%s; starting another", ending)
@@ -113,7 +114,7 @@ class Workers:
             self._start(max(models, key=lambda model: model.refused is not None, default=None))
 
 
-def work(make_scorer: MakeScorer, model: AcceptedModel | None, line: Connection) -> None:
+def work(make_scorer: MakeScorer, model: AcceptedModel | None, connection: Connection) -> None:
     """Score until the supervisor says to stop, or is gone."""
     for each in (signal.SIGINT, signal.SIGTERM):  # The supervisor gets these too, and decides.
         signal.signal(each, signal.SIG_IGN)
@@ -125,9 +126,9 @@ def work(make_scorer: MakeScorer, model: AcceptedModel | None, line: Connection)
             while not stop.is_set():
                 status = scorer.status()  # First, so that the model is never older than it.
                 if (accepted := scorer.accepted_model()) is not reported:
-                    line.send(reported := accepted)
-                line.send(status)
-                if line.poll(REPORT_SECONDS):
+                    connection.send(reported := accepted)
+                connection.send(status)
+                if connection.poll(REPORT_SECONDS):
                     break
         stop.set()
 
@@ -141,6 +142,6 @@ def work(make_scorer: MakeScorer, model: AcceptedModel | None, line: Connection)
             finally:
                 stop.set()
                 reporter.join()
-                line.send(scorer.status())
+                connection.send(scorer.status())
         except FraudstreamError as error:
-            line.send(error)
+            connection.send(error)

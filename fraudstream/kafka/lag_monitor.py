@@ -4,9 +4,10 @@ an earlier one of the same name."""
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fraudstream.deadline import in_background
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.interface import (
     SESSION_SECONDS,
@@ -37,15 +38,15 @@ class LagMonitor:
         self._group = group
         self._seen_id, self.ends = cluster.end(topic)
         self._topic_id = topic_id or self._seen_id
-        self.aim_at_the_end()
+        self.set_target_to_end()
         self._seen_at = self._progress_at = self._asked_at = time.monotonic()
         self._trouble: str | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
-    def aim_at_the_end(self) -> None:
+    def set_target_to_end(self) -> None:
         """Make what the topic holds now, open transactions included, the goal of `caught_up`."""
-        self._goal = self._cluster.offsets(self._topic, "latest", settled=False)
+        self._target = self._cluster.offsets(self._topic, "latest", settled=False)
 
     def require_same_topic(self) -> None:
         """Raise `TopicRecreated` unless all that was read so far came from the expected topic.
@@ -55,6 +56,10 @@ class LagMonitor:
         """
         if self._cluster.topic_id(self._topic) != self._topic_id:
             raise TopicRecreated(f"topic {self._topic} was deleted and created again")
+
+    def start_topic_check(self) -> Callable[[], None]:
+        """Start `require_same_topic`, and return a function that waits for its result."""
+        return in_background(self.require_same_topic).result
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -69,7 +74,7 @@ class LagMonitor:
         """After `TopicRecreated`: watch the new topic, and give its start."""
         placement = self._cluster.placement(self._topic, None, "earliest")
         self._seen_id, self.ends = self._cluster.end(self._topic)
-        self.aim_at_the_end()
+        self.set_target_to_end()
         self._topic_id = placement.identity.topic_id
         self.progressed()
         log.warning(
@@ -93,7 +98,7 @@ class LagMonitor:
             self._trouble = None
             log.info("reading topic %s again", self._topic)
 
-    def found_nothing(self, positions: Offsets | None) -> None:
+    def no_progress(self, positions: Offsets | None) -> None:
         """Note an empty poll. Raises if there has been no progress for too long."""
         if self._seen_id != self._topic_id:
             self.require_same_topic()
@@ -115,7 +120,7 @@ class LagMonitor:
         """Whether the goal is reached, by this reader or by the rest of its group."""
         if positions is None:
             return False
-        ahead = {p: end for p, end in self._goal.items() if positions.get(p, 0) < end}
+        ahead = {p: end for p, end in self._target.items() if positions.get(p, 0) < end}
         if not ahead or ahead.keys() & positions.keys() or self._group is None:
             return not ahead
         if time.monotonic() - self._asked_at < 0.5:

@@ -158,7 +158,7 @@ class Subscription:
                 if batch.values:
                     watch.progressed()
                 else:
-                    watch.found_nothing(batch.positions)
+                    watch.no_progress(batch.positions)
                 if until_caught_up and watch.caught_up(batch.positions):
                     watch.require_same_topic()
                     return

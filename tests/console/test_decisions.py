@@ -77,7 +77,7 @@ def test_predict_evaluate_the_card_and_the_stream_agree_on_least_cost(cli, data,
     model = OnnxModel.load(by_cost)
     values = [json.dumps(row).encode() for row in rows]
     batch = MessageBatch(values, lambda at: Record("t", 0, int(at), 0, None, values[at]), {}, 1)
-    streamed = MessagePipeline(model).judge(batch, datetime.now(UTC)).alerts
+    streamed = MessagePipeline(model).process(batch, datetime.now(UTC)).alerts
     assert [alert.source.offset for alert in streamed] == np.flatnonzero(alerts).tolist()
     assert [alert.threshold for alert in streamed] == pytest.approx(5 / amounts[alerts == 1])
 

@@ -40,11 +40,11 @@ def test_rows_with_categories_dates_and_gaps_alert_exactly_where_planned(mixed, 
     pool = read_pool(source, model, wire_format, "run")
     _, values = pool.messages(range(100), [3, 40])
     records = [Record("t", 0, offset, 0, None, value) for offset, value in enumerate(values)]
-    judge = MessagePipeline(model, lambda: [pool.schema])
-    judgement = judge.judge(MessageBatch(values, records.__getitem__, {}, 0), START)
-    assert not judgement.faults
-    assert [int(alert.transaction_id) for alert in judgement.alerts] == [3, 40]
-    assert judgement.alerts[0].transaction["age"] is None
+    pipeline = MessagePipeline(model, lambda: [pool.schema])
+    result = pipeline.process(MessageBatch(values, records.__getitem__, {}, 0), START)
+    assert not result.faults
+    assert [int(alert.transaction_id) for alert in result.alerts] == [3, 40]
+    assert result.alerts[0].transaction["age"] is None
 
 
 def test_a_model_with_card_history_is_refused():

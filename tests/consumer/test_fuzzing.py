@@ -14,7 +14,7 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.processing import MessagePipeline
 from tests.topics import FRAUD, message
 
-JUDGE = MessagePipeline(OnnxModel.load(threshold=0))
+PIPELINE = MessagePipeline(OnnxModel.load(threshold=0))
 SOUND = message(FRAUD, id="1", run="r")
 
 tokens = st.sampled_from(
@@ -41,14 +41,14 @@ extended = st.builds(
 def test_any_message_is_scored_or_becomes_a_readable_letter(value, timestamp):
     records = [Record("t", 0, 0, timestamp, None, each) for each in (SOUND, value, SOUND)]
     batch = MessageBatch([record.value for record in records], records.__getitem__, {}, 0)
-    judgement = JUDGE.judge(batch, datetime.now(UTC))
-    assert judgement.faults.keys() <= {1}
-    assert len(judgement.alerts) + len(judgement.faults) == 3
-    for alert in judgement.alerts:
+    result = PIPELINE.process(batch, datetime.now(UTC))
+    assert result.faults.keys() <= {1}
+    assert len(result.alerts) + len(result.faults) == 3
+    for alert in result.alerts:
         assert Alert.model_validate_json(alert.model_dump_json()) == alert
-    if judgement.faults:
-        letter = dead_letter("d", records[1], judgement.faults[1], 1000)
-        assert read_headers(Record("d", 0, 0, 0, *letter[1:4])).cause == judgement.faults[1].cause
+    if result.faults:
+        letter = dead_letter("d", records[1], result.faults[1], 1000)
+        assert read_headers(Record("d", 0, 0, 0, *letter[1:4])).cause == result.faults[1].cause
     elif b"[[" not in value:
         fields = json.loads(value, parse_int=float)
-        assert judgement.alerts[1].transaction.items() <= fields.items()
+        assert result.alerts[1].transaction.items() <= fields.items()

@@ -26,7 +26,7 @@ def batch(values, first_offset=0):
 
 
 def alert_on(value, model=MODEL, offset=0):
-    (alert,) = MessagePipeline(model).judge(batch([value], offset), NOW).alerts
+    (alert,) = MessagePipeline(model).process(batch([value], offset), NOW).alerts
     return alert
 
 
@@ -81,24 +81,24 @@ json_values = st.recursive(
 
 
 @given(st.dictionaries(st.sampled_from(["id", "run", "Time"]) | st.text(max_size=3), json_values))
-def test_no_other_field_stops_the_judge(fields):
-    judgement = MessagePipeline(MODEL).judge(batch([message(fields | FRAUD | fields)]), NOW)
-    assert len(judgement.alerts) + len(judgement.faults) == 1
-    for alert in judgement.alerts:
+def test_no_other_field_stops_the_pipeline(fields):
+    result = MessagePipeline(MODEL).process(batch([message(fields | FRAUD | fields)]), NOW)
+    assert len(result.alerts) + len(result.faults) == 1
+    for alert in result.alerts:
         assert type(alert).model_validate_json(alert.model_dump_json()) == alert
 
 
 def test_extreme_values_give_a_probability_or_a_fault():
     values = [message(dict.fromkeys(ULB_INPUTS, sign * 3e38)) for sign in (1, -1)]
-    judgement = MessagePipeline(OnnxModel.load(threshold=0)).judge(batch(values), NOW)
-    assert len(judgement.alerts) + len(judgement.faults) == 2
-    assert all(np.isfinite(alert.score) for alert in judgement.alerts)
+    result = MessagePipeline(OnnxModel.load(threshold=0)).process(batch(values), NOW)
+    assert len(result.alerts) + len(result.faults) == 2
+    assert all(np.isfinite(alert.score) for alert in result.alerts)
 
 
 def guard_through(*batches):
-    monitor, judge = FeedMonitor("t"), MessagePipeline(MODEL)
+    monitor, pipeline = FeedMonitor("t"), MessagePipeline(MODEL)
     for values in batches:
-        monitor.observe(batch(values), judge.judge(batch(values), NOW), 0)
+        monitor.observe(batch(values), pipeline.process(batch(values), NOW), 0)
     return True
 
 

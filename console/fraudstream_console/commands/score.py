@@ -152,8 +152,8 @@ def make_scorer(
     if model_file is None:
         scorer = Scorer(settings, OnnxModel.load(None, threshold), options)
     else:
-        replacements = FileWatcher(model_file, threshold, accepted)
-        scorer = Scorer(settings, replacements.load_accepted(), options, replacements)
+        file_watcher = FileWatcher(model_file, threshold, accepted)
+        scorer = Scorer(settings, file_watcher.load_accepted(), options, file_watcher)
     # A batch's messages hold no cycles, and looking for some would cost a tenth of the time.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -72,7 +72,7 @@ def batches_up_to(ends: Offsets, reader: Reader, watch: LagMonitor) -> Iterator[
         if batch.values:
             watch.progressed()
         else:
-            watch.found_nothing(batch.positions)
+            watch.no_progress(batch.positions)
         if batch.positions is not None and all(
             at >= ends.get(partition, 0) for partition, at in batch.positions.items()
         ):

@@ -39,14 +39,14 @@ class RetryFilter:
             [at for at, each in enumerate(headers) if not self._for_others(each or ())]
         )
 
-    def is_needed(self, batch: MessageBatch, judgement: MessageResult) -> bool:
+    def is_needed(self, batch: MessageBatch, result: MessageResult) -> bool:
         """Whether a batch that was scored without `apply` has to be filtered and scored again.
 
         It reads only the messages that would publish something, and the batch's first and last.
         Any other that it misses raises no alert, and only adds to the counts in the statistics.
         """
         ends = (0, len(batch.values) - 1) if batch.values else ()
-        indexes = (*ends, *judgement.alerted, *judgement.faults)
+        indexes = (*ends, *result.alerted, *result.faults)
         return any(self._for_others(batch.record(index).headers) for index in indexes)
 
     def _for_others(self, headers: Headers) -> bool:

@@ -13,7 +13,7 @@ from fraudstream.model.scoring import OnnxModel
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.5
+CHECK_SECONDS = 0.5
 
 
 FileStamp = tuple[int, ...]
@@ -22,7 +22,7 @@ FileStamp = tuple[int, ...]
 
 @dataclass(frozen=True)
 class AcceptedModel:
-    """What a worker that is started again needs, in order to go on like the others."""
+    """The model in use. A worker that is restarted gets it, so that it scores like the others."""
 
     content: bytes
     checked: FileStamp
@@ -31,7 +31,7 @@ class AcceptedModel:
     """Why that file is not in use."""
 
 
-class Offer(NamedTuple):
+class Candidate(NamedTuple):
     model: OnnxModel
     content: bytes
     stamp: FileStamp
@@ -41,46 +41,46 @@ class FileWatcher:
     def __init__(
         self, path: Path, threshold: float | None, accepted: AcceptedModel | None = None
     ) -> None:
-        """Without an `accepted` model, it begins with the file as it is now."""
+        """Without an `accepted` model, it starts with the file as it is now."""
         self._path = path
         self._threshold = threshold
         if accepted is None:
-            stamp = self._look()  # Before the read, or a change in between would be missed.
+            stamp = self._stamp()  # Before the read, or a change in between would be missed.
             accepted = AcceptedModel(read_model(path), stamp)
         self.accepted = accepted
         self._loaded = accepted.checked
-        self._offered: deque[Offer] = deque(maxlen=1)
+        self._candidates: deque[Candidate] = deque(maxlen=1)
         self._closed = threading.Event()
         self._lock = threading.Lock()
-        threading.Thread(target=self._follow, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def load_accepted(self) -> OnnxModel:
         return OnnxModel(self.accepted.content, str(self._path), self._threshold)
 
-    def take(self) -> Offer | None:
-        """The newest whole model that has not been taken yet."""
-        return self._offered.pop() if self._offered else None
+    def take(self) -> Candidate | None:
+        """Return the newest model that was loaded and has not been taken yet."""
+        return self._candidates.pop() if self._candidates else None
 
-    def accept(self, offer: Offer) -> None:
+    def accept(self, candidate: Candidate) -> None:
         with self._lock:
-            if offer.stamp == self._loaded:
-                self.accepted = AcceptedModel(offer.content, offer.stamp)
+            if candidate.stamp == self._loaded:
+                self.accepted = AcceptedModel(candidate.content, candidate.stamp)
             else:  # The file has changed again, and may have been refused since.
-                self.accepted = replace(self.accepted, content=offer.content)
+                self.accepted = replace(self.accepted, content=candidate.content)
 
     def refuse(self, stamp: FileStamp, cause: str) -> None:
         with self._lock:
             self.accepted = replace(self.accepted, checked=stamp, refused=cause)
-        log.error("refused the new model, and the old one goes on: %s", cause)
+        log.error("refused the new model and kept the old one: %s", cause)
 
     def close(self) -> None:
         self._closed.set()
 
-    def _follow(self) -> None:
+    def _watch(self) -> None:
         before = self._loaded
-        while not self._closed.wait(LOOK_SECONDS):
-            now = self._look()
-            if now == before != self._loaded:  # One that is still being written gets time.
+        while not self._closed.wait(CHECK_SECONDS):
+            now = self._stamp()
+            if now == before != self._loaded:  # Wait until the file has stopped changing.
                 self._loaded = now
                 try:
                     content = read_model(self._path)
@@ -88,10 +88,10 @@ class FileWatcher:
                 except FraudstreamError as error:
                     self.refuse(now, str(error))
                 else:
-                    self._offered.append(Offer(model, content, now))
+                    self._candidates.append(Candidate(model, content, now))
             before = now
 
-    def _look(self) -> FileStamp:
+    def _stamp(self) -> FileStamp:
         try:
             found = self._path.stat()
         except OSError:

@@ -7,7 +7,7 @@ from fraudstream.kafka.interface import MessageBatch
 from fraudstream.model.card import ModelCard
 from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.processing import MessagePipeline
-from fraudstream_consumer.reloading.file_watcher import FileWatcher, Offer
+from fraudstream_consumer.reloading.file_watcher import Candidate, FileWatcher
 
 log = logging.getLogger(__name__)
 
@@ -15,62 +15,65 @@ OTHER_HISTORY = "needs other history than this group keeps: start it under a new
 
 
 class ModelReloader:
-    """A new model must read every one of the latest messages that the old one reads."""
+    """Accepts a new model only if it can read all the latest messages that the old one can read."""
 
     def __init__(
         self,
         model: OnnxModel,
-        replacements: FileWatcher | None,
-        make_judge: Callable[[OnnxModel], MessagePipeline],
+        file_watcher: FileWatcher | None,
+        make_pipeline: Callable[[OnnxModel], MessagePipeline],
     ) -> None:
-        self._replacements = replacements
-        self._make_judge = make_judge
-        self._heir: tuple[Offer, MessagePipeline] | None = None
+        self._file_watcher = file_watcher
+        self._make_pipeline = make_pipeline
+        self._pending: tuple[Candidate, MessagePipeline] | None = None
         self._latest: MessageBatch | None = None
-        self.judge = make_judge(model)
+        self.pipeline = make_pipeline(model)
 
     @property
     def refused(self) -> str | None:
-        return self._replacements.accepted.refused if self._replacements else None
+        """Why the model file is not in use, if it was refused."""
+        return self._file_watcher.accepted.refused if self._file_watcher else None
 
-    def judge_for(self, batch: MessageBatch) -> MessagePipeline:
-        if self._replacements is not None:
+    def pipeline_for(self, batch: MessageBatch) -> MessagePipeline:
+        if (watcher := self._file_watcher) is not None:
             if batch.values:
                 self._latest = batch
-            if offer := self._replacements.take():
-                if offer.model.card.version == self.judge.card.version:
-                    self._heir = None
-                    self._replacements.accept(offer)
+            if candidate := watcher.take():
+                if candidate.model.card.version == self.pipeline.card.version:
+                    self._pending = None
+                    watcher.accept(candidate)
                 else:
-                    self._heir = offer, self._make_judge(offer.model)
-            if self._heir is not None:
-                self._consider(*self._heir, self._replacements)
-        return self.judge
+                    self._pending = candidate, self._make_pipeline(candidate.model)
+            if self._pending is not None:
+                self._decide(*self._pending, watcher)
+        return self.pipeline
 
-    def _consider(self, offer: Offer, heir: MessagePipeline, replacements: FileWatcher) -> None:
-        old, new = self.judge.card, heir.card
-        fits = new.history_needed == old.history_needed
-        if fits and self._latest is None and not set(new.inputs) <= set(old.inputs):
-            return  # Only messages can tell whether the feed has its columns.
-        objection = self._objection(heir) if fits else OTHER_HISTORY
-        self._heir = None
-        if objection:
-            replacements.refuse(offer.stamp, f"{new.name} {new.version} {objection}")
+    def _decide(
+        self, candidate: Candidate, pipeline: MessagePipeline, watcher: FileWatcher
+    ) -> None:
+        old, new = self.pipeline.card, pipeline.card
+        same_history = new.history_needed == old.history_needed
+        if same_history and self._latest is None and not set(new.inputs) <= set(old.inputs):
+            return  # Wait for messages, which show whether the feed has the new columns.
+        problem = self._decoding_problem(pipeline) if same_history else OTHER_HISTORY
+        self._pending = None
+        if problem:
+            watcher.refuse(candidate.stamp, f"{new.name} {new.version} {problem}")
         else:
-            replacements.accept(offer)
-            self.judge = heir
-            log.info("changed from %s %s to %s", old.name, old.version, described(new))
+            watcher.accept(candidate)
+            self.pipeline = pipeline
+            log.info("changed from %s %s to %s", old.name, old.version, describe_model(new))
 
-    def _objection(self, heir: MessagePipeline) -> str | None:
+    def _decoding_problem(self, pipeline: MessagePipeline) -> str | None:
         if (batch := self._latest) is not None:
-            unreadable_anyway = self.judge.unreadable(batch)
-            for index, fault in heir.unreadable(batch).items():
-                if index not in unreadable_anyway:
+            old_faults = self.pipeline.faults(batch)
+            for index, fault in pipeline.faults(batch).items():
+                if index not in old_faults:
                     return f"cannot score {batch.record(index).place} ({fault.detail})"
         return None
 
 
-def described(card: ModelCard) -> str:
+def describe_model(card: ModelCard) -> str:
     cost = card.review_cost
     rule = f"threshold {card.threshold:.4g}" if cost is None else f"review cost {cost:g}"
     return f"{card.name} {card.version} ({rule})"

@@ -1,4 +1,4 @@
-"""The memory of a scorer whose model needs each card's history."""
+"""The state of a scorer whose model needs each card's history."""
 
 import logging
 import threading
@@ -36,27 +36,27 @@ NEW_GROUP = "score under a new --group with --start TIME, which loads earlier me
 class HistoryStateStore(StateStore):
     """Cards come from the state topic after each rebalance, and outcomes before each batch."""
 
-    ledger: FeatureStore
+    feature_store: FeatureStore
     stall_seconds = 900
 
     def __init__(
         self,
         cluster: Cluster,
-        watch: LagMonitor,
+        lag_monitor: LagMonitor,
         group: str,
         card: ModelCard,
         stop: threading.Event,
     ) -> None:
         assert card.history is not None and card.history_needed is not None
-        self._cluster, self._watch, self._group = cluster, watch, group
+        self._cluster, self._lag_monitor, self._group = cluster, lag_monitor, group
         self._stop = stop
         self._calendar = card.features.clock is not None
         self._topic = cluster.settings.topic
         self._history = card.history_needed
-        self.ledger = FeatureStore(card.history)
+        self.feature_store = FeatureStore(card.history)
         self._state = StateTopic(cluster, group)
         self._require_the_same_partitions()
-        self._outcomes = OutcomeFeed(cluster, card, self.ledger)
+        self._outcomes = OutcomeFeed(cluster, card, self.feature_store)
         self._keying = KeyingCheck(card.history.entities[0])
         self._notices = Notices()
         self._generation: int | None = None
@@ -68,18 +68,18 @@ class HistoryStateStore(StateStore):
         self._behind = 0
         self._outcomes_due = 0.0
 
-    def begin_at(self, placement: StartOffsets) -> StartOffsets:
-        self._start = placement.fresh
+    def adjust_start(self, start: StartOffsets) -> StartOffsets:
+        self._start = start.fresh
         earliest = self._cluster.offsets(self._topic, "earliest")
         if any(earliest.values()) and not self._cluster.committed(self._topic, self._group):
             log.warning(
                 "topic %s has deleted its oldest messages: unless it keeps %s, this new group's "
                 "history is too short until then",
-                *(self._topic, spelt(self.ledger.spec.longest)),
+                *(self._topic, spelt(self.feature_store.spec.longest)),
             )
-        return replace(placement, fresh=earliest)
+        return replace(start, fresh=earliest)
 
-    def prepare(self, batch: MessageBatch, judge: MessagePipeline) -> MessageBatch:
+    def prepare(self, batch: MessageBatch, pipeline: MessagePipeline) -> MessageBatch:
         if batch.positions is None:
             return batch
         is_new = batch.generation != self._generation
@@ -95,12 +95,12 @@ class HistoryStateStore(StateStore):
             self._outcomes.read_to_the_end(self._go_on)
         self._uncommitted |= bool(batch.values)
         if self._calendar:
-            self.ledger.now = time.time()
+            self.feature_store.now = time.time()
         self._warn_of_the_feed(batch)
-        return self._load_history(batch, batch.positions, judge) if self._loading else batch
+        return self._load_history(batch, batch.positions, pipeline) if self._loading else batch
 
     def changes(self, positions: Offsets) -> list[Outgoing]:
-        messages = [self._state.message(*change) for change in self.ledger.changes()]
+        messages = [self._state.message(*change) for change in self.feature_store.changes()]
         for partition, position in positions.items():
             if (old := self._bookmarks[partition]).position != position:
                 new = self._bookmarks[partition] = msgspec.structs.replace(old, position=position)
@@ -111,7 +111,7 @@ class HistoryStateStore(StateStore):
         self._uncommitted = False
         return messages
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._generation = None
         self._outcomes.close()
 
@@ -130,10 +130,12 @@ class HistoryStateStore(StateStore):
 
     def _restore(self, partitions: Collection[int]) -> None:
         started = time.monotonic()
-        if self.ledger.has_forgotten_outcomes and not self._bookmarks.keys() >= set(partitions):
+        if self.feature_store.has_forgotten_outcomes and not self._bookmarks.keys() >= set(
+            partitions
+        ):
             self._outcomes.rewind()
         for partition in self._bookmarks:
-            self.ledger.drop(partition)
+            self.feature_store.drop(partition)
         self._bookmarks, self._uncommitted = {}, False
         self._moved_at = dict.fromkeys(partitions, started)
         committed = self._cluster.committed(self._topic, self._group)
@@ -148,7 +150,7 @@ class HistoryStateStore(StateStore):
             self._require_in_step(partition, bookmark, committed.get(partition))
             self._start = start or self._start
             bookmarks[partition] = bookmark or Checkpoint(history=self._history, position=NOWHERE)
-            self.ledger.restore(partition, records.items())
+            self.feature_store.restore(partition, records.items())
         self._bookmarks, self._loading = bookmarks, True
         if any(bookmark.position > 0 for bookmark in bookmarks.values()):
             log.info(
@@ -160,15 +162,17 @@ class HistoryStateStore(StateStore):
         """Between the batches of a long read."""
         if self._stop.is_set():
             raise RetriableError("asked to stop")
-        self._watch.progressed()
+        self._lag_monitor.progressed()
         self._free_outcomes()
 
     def _free_outcomes(self) -> None:
         """Only by what is committed, as the rest may have to be scored again."""
         if self._bookmarks and not self._uncommitted:
-            lag = self._watch.lag({p: each.position for p, each in self._bookmarks.items()})
+            lag = self._lag_monitor.lag({p: each.position for p, each in self._bookmarks.items()})
             lately = time.monotonic() - DORMANT_SECONDS
-            self.ledger.forget_outcomes(p for p in lag if lag[p] or self._moved_at[p] > lately)
+            self.feature_store.forget_outcomes(
+                p for p in lag if lag[p] or self._moved_at[p] > lately
+            )
 
     def _require_in_step(self, partition: int, found: Checkpoint | None, at: int | None) -> None:
         if found is not None and found.history != self._history:
@@ -189,14 +193,14 @@ class HistoryStateStore(StateStore):
         )
 
     def _load_history(
-        self, batch: MessageBatch, positions: Offsets, judge: MessagePipeline
+        self, batch: MessageBatch, positions: Offsets, pipeline: MessagePipeline
     ) -> MessageBatch:
         firsts = {partition: self._start.get(partition, 0) for partition in positions}
         self._loading = any(positions[partition] < first for partition, first in firsts.items())
         is_old = [record.offset < firsts[record.partition] for record in batch.records()]
         if not any(is_old):
             return batch
-        judge.remember(batch.only([index for index, old in enumerate(is_old) if old]))
+        pipeline.add_to_history(batch.only([index for index, old in enumerate(is_old) if old]))
         return batch.only([index for index, old in enumerate(is_old) if not old])
 
     def _warn_of_the_feed(self, batch: MessageBatch) -> None:
@@ -204,8 +208,8 @@ class HistoryStateStore(StateStore):
             self._notices.warn(
                 "the message at %s is not keyed by %s, so its card's history is incomplete: key "
                 "the feed by that column, as replay --model does",
-                *(record.place, self.ledger.spec.entities[0]),
+                *(record.place, self.feature_store.spec.entities[0]),
             )
-        if self._behind != self.ledger.rows_behind_history:
-            self._behind = self.ledger.rows_behind_history
+        if self._behind != self.feature_store.rows_behind_history:
+            self._behind = self.feature_store.rows_behind_history
             self._notices.warn("%d transactions came too late to have any history", self._behind)

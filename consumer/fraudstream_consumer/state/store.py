@@ -11,24 +11,24 @@ if TYPE_CHECKING:
 
 
 class StateStore:
-    ledger: "FeatureStore | None" = None
+    feature_store: "FeatureStore | None" = None
     stall_seconds = STALL_SECONDS
-    """How long `prepare` may take before the group gives this scorer up."""
+    """How long `prepare` may take before the group drops this scorer."""
 
-    def begin_at(self, placement: StartOffsets) -> StartOffsets:
-        """Where to read from, in order to score from `placement`."""
-        return placement
+    def adjust_start(self, start: StartOffsets) -> StartOffsets:
+        """Where to read from, in order to score from `start`."""
+        return start
 
-    def prepare(self, batch: MessageBatch, judge: MessagePipeline) -> MessageBatch:
-        """Get all that the batch's scores depend on. Gives the messages that are to be scored."""
+    def prepare(self, batch: MessageBatch, pipeline: MessagePipeline) -> MessageBatch:
+        """Load what the batch's scores depend on, and return the messages to score."""
         return batch
 
     def changes(self, positions: Offsets) -> list[Outgoing]:
         """What must be committed with these offsets."""
         return []
 
-    def forget(self) -> None:
-        """Reading will begin again at the committed offsets."""
+    def reset(self) -> None:
+        """Drop what is not committed, because reading starts again at the committed offsets."""
 
     def close(self) -> None:
         pass

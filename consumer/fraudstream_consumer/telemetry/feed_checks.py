@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 MISMATCH_LIMIT = 1000
 MISMATCH_CAUSES = frozenset(["missing-field", "unknown-schema"])
-STRANGER = Fault("missing-field", "missing: all the optional ones that are usually there")
+ALL_MISSING = Fault("missing-field", "missing: all the optional ones that are usually there")
 
 HIGH_SHARE = 0.25
 MIN_REFUSALS = 20
@@ -36,11 +36,11 @@ DIVERTED = "diverted"
 
 
 class WrongFeed(FraudstreamError):
-    """Message after message is well-formed, and lacks the model's columns."""
+    """Many messages in a row are well-formed, but lack the model's columns."""
 
 
 class FeedCheck(Protocol):
-    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> str | None:
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
         """Take in a batch that has messages, and describe the problem if there is one now.
 
         Raising `FraudstreamError` stops the scorer before it commits the batch.
@@ -63,10 +63,10 @@ class FeedMonitor:
         self.problems: Mapping[str, str] = {}
         """What is wrong now, by the name of the check. Other threads may read it."""
 
-    def observe(self, batch: MessageBatch, judgement: MessageResult, now: float) -> None:
+    def observe(self, batch: MessageBatch, result: MessageResult, now: float) -> None:
         """`now` is a monotonic time in seconds."""
         if batch.values:
-            found = {name: each.check(batch, judgement, now) for name, each in self._checks.items()}
+            found = {name: each.check(batch, result, now) for name, each in self._checks.items()}
             self.problems = {name: problem for name, problem in found.items() if problem}
             self._log(now)
         elif batch.positions == {}:  # Other scorers have all the partitions now.
@@ -89,27 +89,28 @@ class FeedMonitor:
 class WrongColumns:
     """Stops a scorer that has the wrong model or topic before it dead-letters the whole feed.
 
-    It counts the messages that lack a column since the last one that fitted. Junk never counts.
+    It counts the messages that lack a column since the last one that was scored.
+    Messages that cannot be parsed are not counted.
     """
 
     def __init__(self) -> None:
-        self._run = 0
+        self._in_a_row = 0
 
-    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> None:
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> None:
         last = -1
-        misfits = dict.fromkeys(judgement.strangers, STRANGER) | judgement.faults
-        for index, fault in sorted(misfits.items()):
+        faults = dict.fromkeys(result.mismatches, ALL_MISSING) | result.faults
+        for index, fault in sorted(faults.items()):
             if index != last + 1:
-                self._run = 0
+                self._in_a_row = 0
             last = index
-            self._run += fault.cause in MISMATCH_CAUSES
-            if self._run >= MISMATCH_LIMIT:
+            self._in_a_row += fault.cause in MISMATCH_CAUSES
+            if self._in_a_row >= MISMATCH_LIMIT:
                 raise WrongFeed(
                     f"{MISMATCH_LIMIT:,} messages in a row, up to {batch.record(index).place}, "
                     f"lack the model's columns ({fault.detail}): check --model and --topic"
                 )
         if last != len(batch.values) - 1:
-            self._run = 0
+            self._in_a_row = 0
 
 
 class BatchCounts(NamedTuple):
@@ -127,8 +128,8 @@ class RefusalShare:
         self._messages = 0
         self._refusals: Counter[str] = Counter()
 
-    def check(self, batch: MessageBatch, judgement: MessageResult, now: float) -> str | None:
-        causes = (fault.cause for fault in judgement.faults.values())
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
+        causes = (fault.cause for fault in result.faults.values())
         refusals: Counter[str] = Counter(cause for cause in causes if cause in self._causes)
         self._window.append(BatchCounts(now, len(batch.values), refusals))
         self._messages += len(batch.values)

@@ -24,7 +24,7 @@ COUNTERS = {
 
 
 class ScorerMetrics(Collector):
-    """Read when scraped, so the scoring loop pays nothing."""
+    """Reads the status only when it is scraped, so it costs the scoring loop nothing."""
 
     def __init__(self, status: Callable[[], Status]) -> None:
         self._status = status
@@ -37,7 +37,7 @@ class ScorerMetrics(Collector):
         counts = accumulate(totals.latencies[index] for index in range(len(LATENCY_EDGES) + 1))
         yield HistogramMetricFamily(
             "fraudstream_latency_seconds",
-            "From a message's Kafka timestamp to its verdict.",
+            "From a message's Kafka timestamp to the decision on it.",
             list(zip([*map(str, LATENCY_EDGES), "+Inf"], counts, strict=True)),
             totals.latency_sum,
         )
@@ -50,8 +50,8 @@ class ScorerMetrics(Collector):
         yield gauge("model_refused", "1 while the model file is not the one in use.", [], refused)
         problems = {(REFUSED,): 0} | {(name,): 1 for name in status.feed_problems}
         yield gauge("feed_problem", "1 for each feed check that fails now.", ["check"], problems)
-        sightings = (status.sightings.get(model.version) for model in status.models)
-        if drift := next(filter(None, (each.drift() for each in sightings if each)), None):
+        drift_samples = (status.drift_samples.get(model.version) for model in status.models)
+        if drift := next(filter(None, (each.drift() for each in drift_samples if each)), None):
             inputs = {(name,): index for name, index in drift.inputs.items()}
             yield gauge("drift", "The inputs' mean stability index.", [], {(): drift.overall})
             yield gauge("input_drift", "An input's stability index.", ["input"], inputs)

@@ -1,4 +1,4 @@
-"""Gathers one model's judgements into statistics, at little cost a batch."""
+"""Collects the statistics of one model between two commits."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -14,11 +14,12 @@ from fraudstream.model.card import ModelCard
 from fraudstream.monitoring.drift import DriftSample
 from fraudstream_consumer.processing import MessageResult
 
-TIMED_ONE_IN = 256
-SIGHTED_AT_ONCE = 400
-"""Rows. A whole sample at once would hold up the alerts behind it."""
+LATENCY_SAMPLE_STEP = 256
+"""The latency is measured for one message in this many."""
+BINNED_AT_ONCE = 400
+"""Sampled rows are counted into bins in steps of this size, so that alerts never wait long."""
 SAMPLE_ROWS = 2500
-"""A sighting takes all of its first so many rows, every second of the next so many, and so on."""
+"""A drift sample takes each of the first 2,500 rows, every second of the next 2,500, and so on."""
 
 
 @dataclass(frozen=True)
@@ -33,53 +34,51 @@ class ScorerIdentity:
 class StatisticsCollector:
     def __init__(self, card: ModelCard) -> None:
         self.card = card
-        self._sample: list[tuple[NDArray[np.float32], NDArray[np.float64], int]] = []
-        self._sampled_from = self._unsighted = 0
-        self._sighting: DriftSample | None = None
+        self._rows: list[tuple[NDArray[np.float32], NDArray[np.float64], int]] = []
+        self._sampled_from = self._unbinned = 0
+        self._drift_sample: DriftSample | None = None
         self.clear_counts()
 
-    def add(self, batch: MessageBatch, judgement: MessageResult, now: float) -> None:
+    def add(self, batch: MessageBatch, result: MessageResult, now: float) -> None:
         count = len(batch.values)
         if not count:
             return
-        self._alerts += len(judgement.alerts)
-        self._causes += [fault.cause for fault in judgement.faults.values()]
-        self._scores.append(judgement.scores)
-        for start in range(0, count, TIMED_ONE_IN):
-            weight = min(TIMED_ONE_IN, count - start)
+        self._alerts += len(result.alerts)
+        self._causes += [fault.cause for fault in result.faults.values()]
+        self._scores.append(result.scores)
+        for start in range(0, count, LATENCY_SAMPLE_STEP):
+            weight = min(LATENCY_SAMPLE_STEP, count - start)
             latency = max(0, now - batch.record(start + weight // 2).timestamp_ms / 1000)
             self._latencies[bisect_left(LATENCY_EDGES, latency)] += weight
             self._latency_sum += latency * weight
         stride = 1 + self._sampled_from // SAMPLE_ROWS
-        if (first := -self._sampled_from % stride) < judgement.scored:
+        if (first := -self._sampled_from % stride) < result.scored:
             taken = slice(first, None, stride)
-            self._sample.append(
-                (judgement.inputs[taken].copy(), judgement.scores[taken].copy(), stride)
-            )
-            self._unsighted += len(self._sample[-1][1])
-        self._sampled_from += judgement.scored
-        if self._unsighted >= SIGHTED_AT_ONCE:
-            self._sight()
+            self._rows.append((result.inputs[taken].copy(), result.scores[taken].copy(), stride))
+            self._unbinned += len(self._rows[-1][1])
+        self._sampled_from += result.scored
+        if self._unbinned >= BINNED_AT_ONCE:
+            self._bin_rows()
 
     def report(
         self,
-        who: ScorerIdentity,
+        identity: ScorerIdentity,
         now: float,
         lag: dict[int, int],
-        refused: str | None,
+        refused_model: str | None,
         feed_problems: Mapping[str, str],
         *,
-        sighted: bool,
+        with_drift: bool,
     ) -> Statistics:
-        """What was added since the last report."""
+        """Report what was added since the last report, and start to count again."""
         card, scores = self.card, np.concatenate(self._scores)
         bins = np.bincount(np.searchsorted(SCORE_EDGES, scores), minlength=len(SCORE_EDGES) + 1)
         statistics = Statistics(
             format_version=1,
             at=round(now, 3),
-            **vars(who),
+            **vars(identity),
             model=ModelInUse(card.name, card.version, card.threshold),
-            refused_model=refused,
+            refused_model=refused_model,
             feed_problems=dict(feed_problems),
             transactions=len(scores),
             alerts=self._alerts,
@@ -88,26 +87,26 @@ class StatisticsCollector:
             scores=bins.tolist(),
             latencies=self._latencies,
             latency_sum=round(self._latency_sum, 3),
-            sighting=self._take_sighting() if sighted else None,
+            sighting=self._take_drift_sample() if with_drift else None,
         )
         self.clear_counts()
         return statistics
 
-    def _take_sighting(self) -> DriftSample | None:
-        if self._sample:
-            self._sight()
-        sighting, self._sighting, self._sampled_from = self._sighting, None, 0
-        return sighting
+    def _take_drift_sample(self) -> DriftSample | None:
+        if self._rows:
+            self._bin_rows()
+        sample, self._drift_sample, self._sampled_from = self._drift_sample, None, 0
+        return sample
 
-    def _sight(self) -> None:
-        inputs, scores, strides = zip(*self._sample, strict=True)
-        self._sample, self._unsighted = [], 0
+    def _bin_rows(self) -> None:
+        inputs, scores, strides = zip(*self._rows, strict=True)
+        self._rows, self._unbinned = [], 0
         weights = np.repeat(strides, list(map(len, scores))).astype(np.float64)
         more = DriftSample.of(self.card, np.concatenate(inputs), np.concatenate(scores), weights)
-        self._sighting = more if self._sighting is None else self._sighting.plus(more)
+        self._drift_sample = more if self._drift_sample is None else self._drift_sample.plus(more)
 
     def clear_counts(self) -> None:
-        """The sample for drift stays: it spans commits."""
+        """The drift sample is kept, because it covers several commits."""
         self._alerts = 0
         self._causes: list[str] = []
         self._scores = [np.empty(0)]

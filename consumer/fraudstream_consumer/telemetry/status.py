@@ -15,7 +15,7 @@ class Totals:
     alerts: int = 0
     causes: Counter[str] = field(default_factory=Counter)
     latencies: Counter[int] = field(default_factory=Counter)
-    """By bin of `LATENCY_EDGES`."""
+    """The count in each bin of `LATENCY_EDGES`."""
     latency_sum: float = 0
 
     @property
@@ -30,32 +30,32 @@ class Totals:
 class Status:
     totals: Totals = field(default_factory=Totals)
     lag: Mapping[int, int] = field(default_factory=dict)
-    """For each partition that it owns. Empty until the first commit."""
+    """The lag of each of the scorer's partitions. It is empty until the first commit."""
     healthy: bool = False
     models: frozenset[ModelInUse] = frozenset()
-    """More than one only while workers change over."""
+    """There is more than one model only while the workers change to a new one."""
     refused_model: bool = False
-    sightings: Mapping[str, DriftSample] = field(default_factory=dict)
-    """Of recent transactions, by model version."""
+    drift_samples: Mapping[str, DriftSample] = field(default_factory=dict)
+    """Samples of recent transactions, by model version."""
     feed_problems: Mapping[str, str] = field(default_factory=dict)
-    """By the name of the feed check that fails."""
+    """A description of each problem, by the name of the feed check that found it."""
 
     def __add__(self, other: "Status") -> "Status":
-        sightings = {**self.sightings, **other.sightings}
-        for version in self.sightings.keys() & other.sightings.keys():
-            sightings[version] = self.sightings[version].plus(other.sightings[version])
+        samples = {**self.drift_samples, **other.drift_samples}
+        for version in self.drift_samples.keys() & other.drift_samples.keys():
+            samples[version] = self.drift_samples[version].plus(other.drift_samples[version])
         return Status(
             self.totals + other.totals,
             {**self.lag, **other.lag},
             self.healthy and other.healthy,
             self.models | other.models,
             self.refused_model or other.refused_model,
-            sightings,
+            samples,
             {**self.feed_problems, **other.feed_problems},
         )
 
     def counts_only(self) -> "Status":
-        """What still holds once the scorer has ended."""
+        """Return the part that is still true after the scorer has ended."""
         return Status(self.totals)
 
 
@@ -67,7 +67,7 @@ class Progress:
         self.positions: Offsets = {}
 
     def add(self, reports: Iterable[Statistics], positions: Offsets) -> None:
-        totals, sightings = self.status.totals, self.status.sightings
+        totals, samples = self.status.totals, self.status.drift_samples
         for report in reports:
             totals += Totals(
                 report.transactions,
@@ -77,7 +77,7 @@ class Progress:
                 report.latency_sum,
             )
             if (newer := report.sighting) is not None:
-                older = sightings.get(report.model.version)
-                sightings = {report.model.version: newer if older is None else older.then(newer)}
-        self.status = replace(self.status, totals=totals, sightings=sightings)
+                older = samples.get(report.model.version)
+                samples = {report.model.version: newer if older is None else older.then(newer)}
+        self.status = replace(self.status, totals=totals, drift_samples=samples)
         self.positions = positions

@@ -105,11 +105,11 @@ def test_scores_equal_predict_whatever_the_batches(model, offline, seed, largest
     partitions = TABLE.card.to_numpy() % 3
     order = np.argsort(np.arange(ROWS) + random.integers(2000, size=3)[partitions], kind="stable")
     cuts = random.integers(1, largest, ROWS).cumsum()
-    judge, scores = MessagePipeline(loaded, store=ledger), np.empty(ROWS)
+    pipeline, scores = MessagePipeline(loaded, store=ledger), np.empty(ROWS)
     for rows in np.split(order, cuts[cuts < ROWS]):
         records = [Record("t", partitions[row], row, 0, b"k", values[row]) for row in rows]
         batch = MessageBatch([each.value for each in records], records.__getitem__, {}, 0)
-        scores[rows] = judge.judge(batch, datetime.now(UTC)).scores
+        scores[rows] = pipeline.process(batch, datetime.now(UTC)).scores
     assert np.abs(scores - offline.to_numpy()).max() < 1e-6
 
 

@@ -19,7 +19,7 @@ GOOD, BAD = message(GENUINE), message(GENUINE, Amount="20")
 
 def observe(monitor, values, now=0):
     polled = replace(batch(values), positions={1: len(values)})
-    monitor.observe(polled, MessagePipeline(MODEL).judge(polled, NOW), now)
+    monitor.observe(polled, MessagePipeline(MODEL).process(polled, NOW), now)
     return list(monitor.problems)
 
 

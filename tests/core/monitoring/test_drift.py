@@ -36,7 +36,7 @@ def test_only_the_input_that_moved_is_named():
 
 
 @given(st.integers(0, 600))
-def test_sightings_add_up(cut):
+def test_samples_add_up(cut):
     inputs, scores = like_the_reference(600)
     first, second = (DriftSample.of(CARD, inputs[part], scores[part]) for part in np.s_[:cut, cut:])
     assert first.plus(second) == DriftSample.of(CARD, inputs, scores)
@@ -54,11 +54,13 @@ def test_a_live_figure_forgets_what_is_over():
 def test_a_scorers_sample_weighs_late_rows_like_early_ones():
     inputs, scores = like_the_reference(60_000)
     inputs[30_000:, 0] += 50
-    tally, record = StatisticsCollector(CARD), Record("t", 0, 0, 0, None, None)
+    collector, record = StatisticsCollector(CARD), Record("t", 0, 0, 0, None, None)
     for part, its_scores in zip(np.split(inputs, 600), np.split(scores, 600), strict=True):
         batch = MessageBatch([b""] * len(part), lambda index: record, {}, 0)
-        tally.add(batch, MessageResult(part, its_scores, [], {}), 0)
-    report = tally.report(ScorerIdentity("t", "g", "s", False, "a"), 0, {}, None, {}, sighted=True)
+        collector.add(batch, MessageResult(part, its_scores, [], {}), 0)
+    report = collector.report(
+        ScorerIdentity("t", "g", "s", False, "a"), 0, {}, None, {}, with_drift=True
+    )
     counts = report.sighting.inputs["V1"].counts
     assert abs(counts[-1] / sum(counts) - 0.505) < 0.02
     assert report.transactions == sum(report.latencies) == 60_000
