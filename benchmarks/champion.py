@@ -28,17 +28,17 @@ def row(*cells):
     print("|", " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells), "|")
 
 
-def folds(labelled, seeds):
+def folds(dataset, seeds):
     """Each fold learns from all rows before it."""
-    edges = [int(cut * int(len(labelled) * 0.8)) for cut in CUTS]
+    edges = [int(cut * int(len(dataset) * 0.8)) for cut in CUTS]
     row("Rows", "Frauds", "`champion`", "`lightgbm`", "Difference")
     row(*["---"] * 5)
     means = []
     for start, end in pairwise(edges):
-        past, fold = labelled.take(np.arange(start)), labelled.take(np.arange(start, end))
+        past, fold = dataset.take(np.arange(start)), dataset.take(np.arange(start, end))
 
         def precision(name, seed, past=past, fold=fold):
-            # Neither model looks at the lesson's validation rows.
+            # Neither model looks at the context's validation rows.
             fitted = models.fit(name, models.TrainingContext(past, past, seed, lambda *_: None))
             return Sweep.of(fold.labels, fitted.native_logits(fold.inputs)).average_precision()
 
@@ -51,9 +51,9 @@ def folds(labelled, seeds):
     row("Mean", "", *np.mean(means, axis=0).tolist())
 
 
-def test(labelled, seeds):
+def test(dataset, seeds):
     """Intervals: the test rows are drawn again, and each draw is scored by every seed's model."""
-    split = split_dataset(labelled, 0.2, 0)
+    split = split_dataset(dataset, 0.2, 0)
     block, scores = split.test, []
     for seed in range(seeds):
         started = time.monotonic()

@@ -16,7 +16,7 @@ def ulb(real_data):
 
 @pytest.mark.parametrize("source", PUBLICATIONS)
 def test_no_row_that_is_measured_was_learnt(source):
-    trial = PUBLICATIONS[source].protocol(made_up.labelled(), 0)
+    trial = PUBLICATIONS[source].protocol(made_up.dataset(), 0)
     learnt = {*trial.training.times, *trial.validation.times}
     for block in (trial.test, trial.final_test, trial.spare):
         assert block is None or learnt.isdisjoint(block.times)

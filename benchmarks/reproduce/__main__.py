@@ -21,18 +21,18 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference-models.md"
 
 
 def reproduce(data: Path) -> None:
-    labelled = read_dataset(Source(data))
-    if (labelled.columns, len(labelled)) != (ULB_INPUTS, ULB_ROWS) or labelled.times is None:
+    dataset = read_dataset(Source(data))
+    if (dataset.columns, len(dataset)) != (ULB_INPUTS, ULB_ROWS) or dataset.times is None:
         raise FraudstreamError(
             f"{data} is not the whole ULB file, on which the figures were published: "
             "get it with 'fraudstream data fetch'"
         )
-    split = split_dataset(labelled, test_fraction=0.2, seed=0)
+    split = split_dataset(dataset, test_fraction=0.2, seed=0)
     lines: list[str] = []
     print(*table.HEADER, sep="\n")
     for name in (*PUBLICATIONS, *BASELINES):
         source = PUBLICATIONS.get(name)
-        runs = [under_protocol(name, source.protocol, labelled, s) for s in SEEDS] if source else []
+        runs = [under_protocol(name, source.protocol, dataset, s) for s in SEEDS] if source else []
         for line in table.rows(name, source, runs, as_trained(name, split)):
             lines.append(line)
             print(line, flush=True)

@@ -46,18 +46,18 @@ Scorer = Callable[[NDArray[np.float32]], NDArray[np.float64]]
 class Book:
     """All rows. `days` count from 1970."""
 
-    labelled: Dataset
+    dataset: Dataset
     cards: NDArray[np.int64]
     days: NDArray[np.int64]
 
 
 def read_book(path: Path) -> Book:
     """With the inputs that `train` gives it."""
-    labelled = read_dataset(Source(path, ROLES))
-    assert labelled.times is not None
+    dataset = read_dataset(Source(path, ROLES))
+    assert dataset.times is not None
     cards = pq.read_table(path, columns=[ROLES.entities[0]])[0].to_numpy()
-    whole = labelled.take(np.arange(len(labelled)))
-    return Book(whole, cards, (labelled.times // DAY).astype(np.int64))
+    whole = dataset.take(np.arange(len(dataset)))
+    return Book(whole, cards, (dataset.times // DAY).astype(np.int64))
 
 
 def fold_rows(book: Book, start: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -65,7 +65,7 @@ def fold_rows(book: Book, start: str) -> tuple[NDArray[np.intp], NDArray[np.intp
     days = book.days - np.datetime64(start, "D").astype(np.int64)
     test = []
     for day in range(2 * WEEK, 3 * WEEK):
-        known = book.cards[book.labelled.labels & (days >= 0) & (days < day - WEEK)]
+        known = book.cards[book.dataset.labels & (days >= 0) & (days < day - WEEK)]
         rows = np.flatnonzero(days == day)
         test.append(rows[~np.isin(book.cards[rows], known)])
     return np.flatnonzero((days >= 0) & (days < WEEK)), np.concatenate(test)
@@ -94,8 +94,8 @@ def measure_folds(
 ) -> Iterator[dict[str, float]]:
     for start in starts:
         training, rows = fold_rows(book, start)
-        test = book.labelled.take(rows)
-        scores = learn(book.labelled.take(training))(test.inputs)
+        test = book.dataset.take(rows)
+        scores = learn(book.dataset.take(training))(test.inputs)
         sweep = Sweep.of(test.labels, scores)
         yield {
             "rows": len(test),

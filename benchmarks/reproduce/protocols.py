@@ -33,43 +33,43 @@ class Trial:
 Protocol = Callable[[Dataset, int], Trial]
 
 
-def all_rows(labelled: Dataset, seed: int) -> Trial:
+def all_rows(dataset: Dataset, seed: int) -> Trial:
     """20% test, then 20% validation. The source fixes the split; the seed moves only the net."""
-    rest, test = _hold_out(np.arange(len(labelled)), 0.2, PUBLISHED_STATE)
+    rest, test = _hold_out(np.arange(len(dataset)), 0.2, PUBLISHED_STATE)
     training, validation = _hold_out(rest, 0.2, PUBLISHED_STATE)
-    return Trial(labelled.take(training), labelled.take(validation), labelled.take(test))
+    return Trial(dataset.take(training), dataset.take(validation), dataset.take(test))
 
 
-def balanced_with_final_test(labelled: Dataset, seed: int) -> Trial:
-    sample, spare = _balanced_and_spare(labelled, seed)
+def balanced_with_final_test(dataset: Dataset, seed: int) -> Trial:
+    sample, spare = _balanced_and_spare(dataset, seed)
     rest, final_test = _hold_out(sample, 0.1, PUBLISHED_STATE)
     rest, test = _hold_out(rest, 0.1, PUBLISHED_STATE)
     training, validation = _hold_out(rest, 0.2, PUBLISHED_STATE)
-    return Trial(*map(labelled.take, (training, validation, test, final_test, spare)))
+    return Trial(*map(dataset.take, (training, validation, test, final_test, spare)))
 
 
-def balanced_80_20(labelled: Dataset, seed: int) -> Trial:
+def balanced_80_20(dataset: Dataset, seed: int) -> Trial:
     """A fifth of the 80% chooses the epoch."""
-    sample, spare = _balanced_and_spare(labelled, seed)
+    sample, spare = _balanced_and_spare(dataset, seed)
     rest, test = _hold_out(sample, 0.2, seed)
     training, validation = _hold_out(rest, 0.2, seed)
-    return Trial(*map(labelled.take, (training, validation, test)), spare=labelled.take(spare))
+    return Trial(*map(dataset.take, (training, validation, test)), spare=dataset.take(spare))
 
 
-def distinct_80_20(labelled: Dataset, seed: int) -> Trial:
+def distinct_80_20(dataset: Dataset, seed: int) -> Trial:
     """These models choose nothing on validation rows, so they are shown their training rows."""
-    distinct = without_duplicates(labelled)
+    distinct = without_duplicates(dataset)
     training, test = map(distinct.take, _hold_out(np.arange(len(distinct)), 0.2, seed))
     return Trial(training, training, test)
 
 
-def genuine_training(labelled: Dataset, seed: int) -> Trial:
+def genuine_training(dataset: Dataset, seed: int) -> Trial:
     """Genuine rows 80/10/10; frauds 50/50 over validation and test. The hour is an input."""
-    training, rest = _hold_out(np.flatnonzero(~labelled.labels), 0.2, seed)
+    training, rest = _hold_out(np.flatnonzero(~dataset.labels), 0.2, seed)
     genuine = _hold_out(rest, 0.5, seed)
-    frauds = _hold_out(np.flatnonzero(labelled.labels), 0.5, seed)
+    frauds = _hold_out(np.flatnonzero(dataset.labels), 0.5, seed)
     validation, test = map(np.concatenate, zip(genuine, frauds, strict=True))
-    return Trial(*map(labelled.with_time_as_input().take, (training, validation, test)))
+    return Trial(*map(dataset.with_time_as_input().take, (training, validation, test)))
 
 
 def swept_alpha(trial: Trial) -> tuple[float, float]:
@@ -91,7 +91,7 @@ def _hold_out(rows: Rows, fraction: float, state: int) -> tuple[Rows, Rows]:
     return kept, held_out
 
 
-def _balanced_and_spare(labelled: Dataset, seed: int) -> tuple[Rows, Rows]:
-    frauds = np.flatnonzero(labelled.labels)
-    genuine = np.random.default_rng(seed).permutation(np.flatnonzero(~labelled.labels))
+def _balanced_and_spare(dataset: Dataset, seed: int) -> tuple[Rows, Rows]:
+    frauds = np.flatnonzero(dataset.labels)
+    genuine = np.random.default_rng(seed).permutation(np.flatnonzero(~dataset.labels))
     return np.concatenate([frauds, genuine[: len(frauds)]]), genuine[len(frauds) :][:SPARE_ROWS]

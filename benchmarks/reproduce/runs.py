@@ -43,14 +43,14 @@ def figures(
 
 
 def under_protocol(
-    name: str, protocol: Protocol, labelled: Dataset, seed: int
+    name: str, protocol: Protocol, dataset: Dataset, seed: int
 ) -> tuple[Figures, Figures]:
     """The source's figures, and those of the same weights and cut at the natural fraud rate."""
-    trial = protocol(labelled, seed)
-    lesson = models.TrainingContext(
+    trial = protocol(dataset, seed)
+    context = models.TrainingContext(
         trial.training, trial.validation, seed, lambda fraction, detail: None
     )
-    logits = models.fit(name, lesson).native_logits
+    logits = models.fit(name, context).native_logits
     own: Figures = {}
     cut, others = 0.0, {"final test": trial.final_test}  # a logit of 0 is a probability of 0.5
     if protocol is genuine_training:
@@ -65,12 +65,12 @@ def under_protocol(
     labels = np.concatenate([block.labels for block in unseen])
     scores = np.concatenate([logits(block.inputs) for block in unseen])
     own |= figures(trial.test.labels, scores[: len(trial.test)], cut)
-    return own, figures(labels, scores, cut, labelled.frauds / len(labelled))
+    return own, figures(labels, scores, cut, dataset.frauds / len(dataset))
 
 
 def as_trained(name: str, split: Split) -> Figures:
     """The test figures of the file that `train` writes."""
     assert split.test is not None
     model = OnnxModel(train_model(split, name, seed=0).content, name)
-    test = split.test.with_time_as_input() if name in models.TAKING_TIME else split.test
+    test = split.test.with_time_as_input() if name in models.USES_TIME_INPUT else split.test
     return figures(test.labels, model.score(test.inputs), model.card.threshold)

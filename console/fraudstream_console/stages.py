@@ -22,7 +22,7 @@ from fraudstream_trainer.data.split_file import load_split, save_split
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source
-    from fraudstream_trainer.data.options import Reading
+    from fraudstream_trainer.data.options import DataOptions
     from fraudstream_trainer.evaluation.thresholds import Policy
 
 out_option = click.option("--out", type=click.Path(path_type=Path), required=True)
@@ -45,7 +45,7 @@ def split_stage(
     seed: int,
     test_fraction: float,
     split: str | None,
-    reading: "Reading",
+    reading: "DataOptions",
     out: Path,
 ) -> None:
     """Split DATA, and save the blocks."""

@@ -1,7 +1,8 @@
 """Counts what a set of alerts caught and missed."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +10,23 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class ConfusionCounts:
-    """Amounts are `None` for rows without any; so is a ratio of nothing."""
+    """A confusion matrix. An amount or a ratio that the rows do not define is `None`."""
 
     transactions: int
     frauds_caught: int
     frauds_missed: int
     false_alerts: int
-    amount_caught: float | None
-    amount_missed: float | None
+    amount_caught: float | None = None
+    amount_missed: float | None = None
+
+    @classmethod
+    def from_figures(cls, figures: Mapping[str, Any]) -> Self:
+        """Read the counts back from the quality figures of a model card."""
+        return cls(**{field.name: figures[field.name] for field in fields(cls)})
+
+    @property
+    def genuine_passed(self) -> int:
+        return self.transactions - self.frauds - self.false_alerts
 
     @property
     def frauds(self) -> int:

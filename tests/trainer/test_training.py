@@ -24,7 +24,7 @@ def linear_model(monkeypatch):
 
 @pytest.fixture
 def split():
-    return split_dataset(made_up.labelled(), 0.2, 0)
+    return split_dataset(made_up.dataset(), 0.2, 0)
 
 
 def trained(split, **options):
@@ -40,7 +40,7 @@ def test_the_cards_figures_are_those_of_the_finished_file(split):
 
 
 def test_the_test_block_changes_nothing_but_its_own_figures(split):
-    first, second = trained(split), trained(replace(split, test=made_up.labelled(500, seed=9)))
+    first, second = trained(split), trained(replace(split, test=made_up.dataset(500, seed=9)))
     assert np.array_equal(first.score(split.test.inputs), second.score(split.test.inputs))
     changed = {name for name, value in first.card if value != getattr(second.card, name)}
     assert changed == {"metrics", "version"}
@@ -49,7 +49,7 @@ def test_the_test_block_changes_nothing_but_its_own_figures(split):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_the_model_knows_its_training_and_validation_rows_from_its_test_rows(timed):
-    split = split_dataset(made_up.labelled(timed=timed), 0.2, 0)
+    split = split_dataset(made_up.dataset(timed=timed), 0.2, 0)
     model = trained(split)
     assert model.learnt_from(split.training.inputs, split.training.times).all()
     assert model.learnt_from(split.validation.inputs, None).all()

@@ -26,11 +26,11 @@ from fraudstream_trainer.learning.calibration import calibrate
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     """`fitted` and `validation_scores` come from the training block alone, even after a refit."""
 
     content: bytes
-    fitted: models.Fitted
+    fitted: models.FittedModel
     validation_scores: NDArray[np.float64]
 
 
@@ -40,10 +40,10 @@ def train_model(
     seed: int,
     policy: Policy = best_f2,
     progress: models.Progress = lambda fraction, detail: None,
-) -> Trained:
+) -> TrainedModel:
     """Train the model `name`. The test block is only ever measured."""
     require_applicable(policy, split.validation)
-    if name in models.TAKING_TIME:
+    if name in models.USES_TIME_INPUT:
         test = None if split.test is None else split.test.with_time_as_input()
         split = replace(
             split,
@@ -64,7 +64,7 @@ def train_model(
         )
     calibration = calibrate(logits, validation.labels)
 
-    def onnx_scores(model: models.Fitted, block: Dataset) -> NDArray[np.float64]:
+    def onnx_scores(model: models.FittedModel, block: Dataset) -> NDArray[np.float64]:
         native = calibration.probabilities(model.native_logits(block.inputs))
         return export.verified_scores(
             export.calibrated(model.graph, calibration), block.inputs, native
@@ -117,4 +117,4 @@ def train_model(
     own = np.concatenate([block.own_inputs for block in seen])
     learnt_rows = RowSet.of(own, np.concatenate(times) if training.spec else None)
     content = export.model_file(export.calibrated(shipped.graph, calibration), card, learnt_rows)
-    return Trained(content, fitted, validation_scores)
+    return TrainedModel(content, fitted, validation_scores)

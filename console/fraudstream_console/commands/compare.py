@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from fraudstream_trainer.data.splits import Split
     from fraudstream_trainer.evaluation.comparison import (
         BlockEvaluation,
+        ComparedModel,
         Comparison,
-        Entry,
-        Failure,
+        TrainingFailure,
     )
 
 
@@ -95,18 +95,18 @@ def _prepare_counting_skips(source: "Source", plan: Plan) -> "tuple[Split, int]"
 
 def _train_each(
     names: list[str], split: "Split", plan: Plan, out: Path
-) -> "Iterator[Entry | Failure]":
-    from fraudstream_trainer.evaluation.comparison import Failure, enter
+) -> "Iterator[ComparedModel | TrainingFailure]":
+    from fraudstream_trainer.evaluation.comparison import TrainingFailure, train_and_measure
 
     for count, name in enumerate(names, 1):
         title = f"[{count}/{len(names)}] {name}"
         with progress(title) as update:
-            result = enter(split, name, plan.seed, plan.policy, out, update)
-        if isinstance(result, Failure):
+            result = train_and_measure(split, name, plan.seed, plan.policy, out, update)
+        if isinstance(result, TrainingFailure):
             say(f"{title} failed: {result.cause}")
         else:
             seconds = result.training_seconds
-            say(f"{title}: validation AP {result.merit:.3f}, trained in {seconds:,.1f} s")
+            say(f"{title}: validation AP {result.validation_ap:.3f}, trained in {seconds:,.1f} s")
         yield result
 
 
@@ -120,10 +120,10 @@ def _result(comparison: "Comparison") -> dict[str, object]:
                 "out": str(entry.path),
                 **entry.card.model_dump(include={"name", "version", "threshold", "review_cost"}),
                 "training_seconds": entry.training_seconds,
-                "microseconds_a_row": entry.microseconds_a_row,
+                "microseconds_a_row": entry.microseconds_per_row,
                 **{
-                    block: {**showing.figures, "intervals": showing.intervals}
-                    for block, showing in entry.showings.items()
+                    block: {**evaluation.figures, "intervals": evaluation.intervals}
+                    for block, evaluation in entry.evaluations.items()
                 },
             }
             for entry in comparison.entries
@@ -138,17 +138,17 @@ def _leaderboard(comparison: "Comparison") -> list[tuple[str, ...]]:
 
     entries = comparison.entries
     columns = [["", "model", *(entry.name for entry in entries)]]
-    for block in comparison.winner.showings:
-        showings = [entry.showings[block] for entry in entries]
-        columns.append([block, "AP (95% interval)", *map(_average_precision, showings)])
+    for block in comparison.winner.evaluations:
+        evaluations = [entry.evaluations[block] for entry in entries]
+        columns.append([block, "AP (95% interval)", *map(_average_precision, evaluations)])
     for key, title in (("roc_auc", "ROC-AUC"), ("precision", "precision"), ("recall", "recall")):
-        columns.append([block, title, *(number(each.figures[key], ".3f") for each in showings)])
-    columns.append(["", "µs a row", *(f"{entry.microseconds_a_row:8,.2f}" for entry in entries)])
+        columns.append([block, title, *(number(each.figures[key], ".3f") for each in evaluations)])
+    columns.append(["", "µs a row", *(f"{entry.microseconds_per_row:8,.2f}" for entry in entries)])
 
     failed = [(failure.name, "failed") for failure in comparison.failures]
     return [*zip(*columns, strict=True), *failed]
 
 
-def _average_precision(showing: "BlockEvaluation") -> str:
-    low, high = showing.intervals["average_precision"]
-    return f"{showing.sweep.average_precision():.3f} ({low:.2f}-{high:.2f})"
+def _average_precision(evaluation: "BlockEvaluation") -> str:
+    low, high = evaluation.intervals["average_precision"]
+    return f"{evaluation.sweep.average_precision():.3f} ({low:.2f}-{high:.2f})"

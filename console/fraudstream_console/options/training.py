@@ -12,7 +12,7 @@ from fraudstream_console.printing.terminal import progress, say
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source
-    from fraudstream_trainer.data.options import Reading
+    from fraudstream_trainer.data.options import DataOptions
     from fraudstream_trainer.data.splits import Split
     from fraudstream_trainer.evaluation.thresholds import Policy
 
@@ -26,7 +26,7 @@ class Plan:
     split: str | None
     """`None` is by time if the table has times, and stratified otherwise."""
     policy: "Policy"
-    reading: "Reading"
+    reading: "DataOptions"
 
 
 seed_option = click.option(
@@ -65,9 +65,9 @@ def reading_options(command: Command) -> Command:
     def with_reading(
         keep: tuple[str, ...], label_delay: float | None, train_from: str | None, **options: Any
     ) -> Any:
-        from fraudstream_trainer.data.options import Reading
+        from fraudstream_trainer.data.options import DataOptions
 
-        return command(reading=Reading(column_names(keep), label_delay, train_from), **options)
+        return command(reading=DataOptions(column_names(keep), label_delay, train_from), **options)
 
     return with_reading
 
@@ -138,7 +138,7 @@ def training_options(command: Command) -> Command:
         seed: int,
         test_fraction: float,
         split: str | None,
-        reading: "Reading",
+        reading: "DataOptions",
         policy: "Policy",
         **options: Any,
     ) -> Any:
@@ -158,7 +158,7 @@ def prepare(source: "Source", plan: Plan) -> "Split":
 
 
 def read_split(
-    source: "Source", test_fraction: float, seed: int, method: str | None, reading: "Reading"
+    source: "Source", test_fraction: float, seed: int, method: str | None, reading: "DataOptions"
 ) -> "Split":
     """Read and split the table, and tell the user what they would not assume."""
     from fraudstream_console.printing.figures import history_in_words, schema_fields
@@ -174,7 +174,7 @@ def read_split(
             say(f"Using {title}: {columns}.")
     if training.spec is not None:
         say(f"Using history: {history_in_words(training.spec)}.")
-        if not training.dated:
+        if not training.has_calendar_time:
             say(f"Column {training.roles.time} holds no dates, so history reads it as seconds.")
     for why in dict.fromkeys(training.unused.values()):
         names = ", ".join(name for name in training.unused if training.unused[name] == why)

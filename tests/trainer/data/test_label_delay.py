@@ -32,12 +32,12 @@ def read(tmp_path):
 
 
 def test_each_block_begins_after_the_labels_before_it_are_known(read):
-    labelled = read(days=100)
-    split = split_dataset(labelled, 0.2, 0)
+    dataset = read(days=100)
+    split = split_dataset(dataset, 0.2, 0)
     assert split.training.times.max() + DELAY <= split.validation.times.min()
     assert split.validation.times.max() + DELAY <= split.test.times.min()
     assert len(split.test) == 600
-    known = labelled.times + DELAY <= split.test.times.min()
+    known = dataset.times + DELAY <= split.test.times.min()
     assert len(split.training) + len(split.gap) + len(split.validation) == known.sum()
 
 
@@ -46,16 +46,16 @@ def test_a_refit_gets_the_rows_of_the_first_gap_also_from_a_saved_split(
 ):
     split = split_dataset(read(days=100), 0.2, 0)
     save_split(split, tmp_path / "split.npz")
-    lessons = []
+    contexts = []
 
-    def fit(name, lesson):
-        lessons.append(lesson)
-        fitted = made_up.fit(lesson)
+    def fit(name, context):
+        contexts.append(context)
+        fitted = made_up.fit(context)
         return replace(fitted, refit=lambda: fitted)
 
     monkeypatch.setattr(models, "fit", fit)
     model = OnnxModel(train_model(load_split(tmp_path / "split.npz"), "logistic", 0).content, "m")
-    assert np.array_equal(lessons[0].gap.times, split.gap.times)
+    assert np.array_equal(contexts[0].gap.times, split.gap.times)
     assert model.learnt_from(split.gap.inputs, split.gap.times).all()
     training = model.card.training
     assert training.rows == len(split.training) + len(split.gap) + len(split.validation)

@@ -13,8 +13,8 @@ from fraudstream_trainer.evaluation.thresholds import AlertBudget, BestF, LeastC
 from fraudstream_trainer.training import train_model
 from tests.trainer import made_up
 
-HISTORY = made_up.labelled()
-HISTORY = replace(HISTORY, roles=replace(HISTORY.roles, amount="x0"))
+HISTORY = made_up.dataset()
+HISTORY = made_up.changed(HISTORY, roles=replace(HISTORY.roles, amount="x0"))
 
 
 def tampered(rows):
@@ -23,11 +23,11 @@ def tampered(rows):
     inputs[rows] = 3 * inputs[rows] + 2
     labels[rows] ^= True
     amounts[rows] *= 1000
-    return replace(HISTORY, inputs=inputs, labels=labels, amounts=amounts)
+    return made_up.changed(HISTORY, inputs=inputs, labels=labels, amounts=amounts)
 
 
-def all_that_was_learnt(labelled, policy):
-    content = train_model(split_dataset(labelled, 0.2, 0), "logistic", 0, policy).content
+def all_that_was_learnt(dataset, policy):
+    content = train_model(split_dataset(dataset, 0.2, 0), "logistic", 0, policy).content
     card = OnnxModel(content, "model").card.model_dump(
         exclude={"version": True, "metrics": {"test"}}
     )
@@ -49,9 +49,9 @@ def test_the_last_row_before_the_test_block_does_change_the_model():
 def test_no_model_can_sample_a_test_row_or_a_copy_of_one(method, monkeypatch):
     shown = []
 
-    def fit(name, lesson):
-        shown.extend(map(bytes, np.vstack([lesson.training.inputs, lesson.validation.inputs])))
-        return made_up.fit(lesson)
+    def fit(name, context):
+        shown.extend(map(bytes, np.vstack([context.training.inputs, context.validation.inputs])))
+        return made_up.fit(context)
 
     monkeypatch.setattr(models, "fit", fit)
     with_copies = HISTORY.take(np.random.default_rng(0).integers(0, 4000, 8000))
@@ -63,7 +63,7 @@ def test_no_model_can_sample_a_test_row_or_a_copy_of_one(method, monkeypatch):
 
 def test_after_a_stratified_split_even_the_latest_training_row_counts_as_learnt():
     split = split_dataset(HISTORY, 0.2, 0, "stratified")
-    training = replace(split.training, times=split.training.times + 10_000)
+    training = made_up.changed(split.training, times=split.training.times + 10_000)
     model = OnnxModel(
         train_model(replace(split, training=training), "logistic", 0).content, "model"
     )

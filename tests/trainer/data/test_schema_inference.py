@@ -7,7 +7,7 @@ from fraudstream.batch.roles import Roles
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables import Source
 from fraudstream_trainer.data.dataset import read_dataset
-from fraudstream_trainer.data.options import Reading
+from fraudstream_trainer.data.options import DataOptions
 from fraudstream_trainer.data.splits import split_dataset
 from tests.own_table import CARDS, own_rows, write_rows
 
@@ -22,7 +22,7 @@ def learn(tmp_path):
     def run(name="x", cell=lambda number, row: "", keep=(), roles=ROLES):
         rows = [row | {name: cell(number, row)} for number, row in enumerate(ROWS)]
         source = Source(write_rows(tmp_path / "own.csv", rows), roles)
-        return split_dataset(read_dataset(source, reading=Reading(keep)), 0.2, 0).training
+        return split_dataset(read_dataset(source, options=DataOptions(keep)), 0.2, 0).training
 
     return run
 
@@ -105,9 +105,9 @@ def test_hundreds_of_sparse_columns_share_the_mark_of_their_gaps(tmp_path):
         row | dict(zip(names, random.poisson(1, 400) if at % 5 == 4 else [""] * 400, strict=True))
         for at, row in enumerate(ROWS)
     ]
-    labelled = read_dataset(Source(write_rows(tmp_path / "wide.csv", rows), ROLES))
-    assert {name for name in labelled.columns if name[0] == "V"} == {*names, "V1 (missing)"}
-    assert np.isfinite(labelled.inputs).all()
+    dataset = read_dataset(Source(write_rows(tmp_path / "wide.csv", rows), ROLES))
+    assert {name for name in dataset.columns if name[0] == "V"} == {*names, "V1 (missing)"}
+    assert np.isfinite(dataset.inputs).all()
 
 
 def test_the_handbooks_scenario_is_refused_by_name(real_data):

@@ -12,13 +12,14 @@ from sklearn.metrics import average_precision_score
 from fraudstream.errors import FraudstreamError
 from fraudstream.model.scoring import OnnxModel
 from fraudstream_trainer import models
+from fraudstream_trainer.data.samples import duplicates
 from fraudstream_trainer.data.splits import split_dataset
 from fraudstream_trainer.evaluation import metrics
-from fraudstream_trainer.evaluation.comparison import Comparison, enter
-from fraudstream_trainer.evaluation.report import curves, data_views
+from fraudstream_trainer.evaluation.comparison import Comparison, train_and_measure
+from fraudstream_trainer.evaluation.report import curves
 from fraudstream_trainer.evaluation.report.comparison_page import comparison_page
 from fraudstream_trainer.evaluation.thresholds import best_f2
-from fraudstream_trainer.models import Fitted, LayerInfo
+from fraudstream_trainer.models import FittedModel, LayerInfo
 from tests.trainer import made_up
 
 AWKWARD = r"<script>alert(1)</script> $\frac{$ 金額"
@@ -26,10 +27,12 @@ AWKWARD = r"<script>alert(1)</script> $\frac{$ 金額"
 
 def weighing(*weights, **more):
     graph = made_up.linear_graph(weights)
-    return Fitted(graph, lambda rows: rows.astype(np.float64) @ np.array(weights, float), **more)
+    return FittedModel(
+        graph, lambda rows: rows.astype(np.float64) @ np.array(weights, float), **more
+    )
 
 
-def fit(name, lesson):
+def fit(name, context):
     if name == "broken":
         raise RuntimeError(f"no room\nfor {AWKWARD}")
     if name == "net":
@@ -47,7 +50,9 @@ def compare(monkeypatch, tmp_path):
     monkeypatch.setattr(metrics, "RESAMPLES", 50)
 
     def run(split, *names):
-        results = (enter(split, name, 0, best_f2, tmp_path, lambda *_: None) for name in names)
+        results = (
+            train_and_measure(split, name, 0, best_f2, tmp_path, lambda *_: None) for name in names
+        )
         return Comparison.of(split, results)
 
     return run
@@ -56,7 +61,7 @@ def compare(monkeypatch, tmp_path):
 @pytest.fixture
 def split():
     """The first input gives fraud away on validation, and the second on the test block."""
-    split = split_dataset(made_up.labelled(2000, width=2), 0.2, 0)
+    split = split_dataset(made_up.dataset(2000, width=2), 0.2, 0)
     split.validation.inputs[split.validation.labels, 0] += 2
     split.test.inputs[split.test.labels, 1] += 4
     return split
@@ -84,17 +89,17 @@ class Page(HTMLParser):
 def test_validation_alone_picks_the_winner(compare, split):
     winner, loser = compare(split, "second", "first").entries
     assert (winner.name, loser.name) == ("first", "second")
-    on_test = [entry.showings["test"].figures["average_precision"] for entry in (winner, loser)]
+    on_test = [entry.evaluations["test"].figures["average_precision"] for entry in (winner, loser)]
     assert on_test[0] < on_test[1]
 
 
 def test_a_refitted_model_is_ranked_as_it_was_before_it_saw_the_validation_rows(compare, split):
     entry = compare(split, "refitted").winner
     validation, test = split.validation, split.test
-    assert entry.merit == pytest.approx(
+    assert entry.validation_ap == pytest.approx(
         average_precision_score(validation.labels, validation.inputs[:, 0])
     )
-    assert entry.showings["test"].sweep.average_precision() == pytest.approx(
+    assert entry.evaluations["test"].sweep.average_precision() == pytest.approx(
         average_precision_score(test.labels, test.inputs[:, 1])
     )
 
@@ -120,14 +125,14 @@ def test_a_comparison_of_failures_alone_is_refused_with_a_cause(compare, split):
 
 
 def test_the_report_holds_every_view_needs_no_network_and_keeps_names_as_text(compare):
-    labelled = made_up.labelled(2000, width=2)
-    labelled = replace(labelled, name="<i>$a$.csv", columns=(AWKWARD, "plain"))
-    comparison = compare(split_dataset(labelled, 0.2, 0), "broken", "net", "first")
+    dataset = made_up.dataset(2000, width=2)
+    dataset = replace(dataset, name="<i>$a$.csv", columns=(AWKWARD, "plain"))
+    comparison = compare(split_dataset(dataset, 0.2, 0), "broken", "net", "first")
     page = Page(comparison_page(comparison, skipped_rows=7))
 
     assert "script" not in page.tags
     assert all(link.startswith(("#", "data:")) for link in page.links)
-    figures = comparison.winner.showings["test"].figures
+    figures = comparison.winner.evaluations["test"].figures
     for words in (
         "compared on <i>$a$.csv",
         "net did best of the 2 models",
@@ -139,7 +144,7 @@ def test_the_report_holds_every_view_needs_no_network_and_keeps_names_as_text(co
     curve_titles = ("Precision-recall curve", "Calibration curve", "Threshold sweep", "Cost curve")
     assert set(page.images) >= {
         *(f"{title} of {name}" for title in curve_titles for name in ("net", "first")),
-        *(f"Distribution of {name} by class" for name in labelled.columns),
+        *(f"Distribution of {name} by class" for name in dataset.columns),
         *(f"The {measure} of net by epoch" for measure in ("loss", "accuracy")),
         *("Frauds counted over time", "Each class by hour of day", "Each class by amount"),
     }
@@ -148,19 +153,19 @@ def test_the_report_holds_every_view_needs_no_network_and_keeps_names_as_text(co
 
 
 def test_a_table_without_time_amount_or_test_block_gets_a_report_that_says_so(compare):
-    labelled = replace(made_up.labelled(1000, width=2, timed=False), amounts=None)
-    labelled.inputs[:, 1] = 3
-    text = Page(comparison_page(compare(split_dataset(labelled, 0, 0), "first"), 0)).text
+    dataset = made_up.changed(made_up.dataset(1000, width=2, timed=False), amounts=None)
+    dataset.inputs[:, 1] = 3
+    text = Page(comparison_page(compare(split_dataset(dataset, 0, 0), "first"), 0)).text
     for words in ("no time column", "no amount column", "No test block was held out"):
         assert words in text
     assert "Amount caught" not in text
 
 
 def test_cost_is_the_reviews_plus_the_amount_missed(compare, split):
-    showing, test = compare(split, "first").winner.showings["test"], split.test
-    threshold = np.sort(showing.scores)[-30]
-    missed = test.amounts[test.labels & (showing.scores < threshold)].sum()
-    assert curves.Costs(review=3).per_10000(showing, np.array([0, threshold])) == pytest.approx(
+    evaluation, test = compare(split, "first").winner.evaluations["test"], split.test
+    threshold = np.sort(evaluation.scores)[-30]
+    missed = test.amounts[test.labels & (evaluation.scores < threshold)].sum()
+    assert curves.Costs(review=3).per_10000(evaluation, np.array([0, threshold])) == pytest.approx(
         [3 * 10_000, (3 * 30 + missed) * 10_000 / len(test)]
     )
 
@@ -174,15 +179,15 @@ def test_a_band_of_scores_that_promises_few_frauds_joins_the_next():
 
 
 def test_a_duplicate_repeats_the_time_too():
-    labelled = made_up.labelled(5).take(np.array([0, 1, 0, 1, 0]))
-    labelled.times[3] += 1
-    assert data_views.duplicates(labelled).tolist() == [False, False, True, False, True]
+    dataset = made_up.dataset(5).take(np.array([0, 1, 0, 1, 0]))
+    dataset.times[3] += 1
+    assert duplicates(dataset).tolist() == [False, False, True, False, True]
 
 
-def test_the_page_shell_and_figures_load_nothing_else_of_the_trainer():
+def test_the_page_shell_and_figures_load_nothing_of_the_trainer():
     code = (
         "import sys, fraudstream.reports.figure, fraudstream.reports.page;"
         "print(*sorted(m.rpartition('.')[2] for m in sys.modules if '_trainer.' in m))"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert loaded.split() == ["figure", "page", "report"]
+    assert loaded.split() == []

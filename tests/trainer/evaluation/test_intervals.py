@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from sklearn import metrics
 
-from fraudstream_trainer.evaluation.metrics import Confusion, Sweep, intervals, measure
+from fraudstream.monitoring.quality import ConfusionCounts
+from fraudstream_trainer.evaluation.metrics import Sweep, figures_by_class, intervals, measure
 from tests.trainer.evaluation.test_quality_figures import scored_rows
 
 
@@ -22,7 +23,8 @@ def test_figures_by_class_equal_those_of_scikit_learn(threshold):
     labels = random.random(500) < 0.2
     scores = (random.random(500) + 0.4 * labels) / 1.4
     alerts = scores >= threshold
-    assert Confusion.of(measure(labels, scores, alerts, None)).figures() == pytest.approx(
+    counts = ConfusionCounts.from_figures(measure(labels, scores, alerts, None))
+    assert figures_by_class(counts) == pytest.approx(
         {
             "mcc": metrics.matthews_corrcoef(labels, alerts),
             "accuracy": metrics.accuracy_score(labels, alerts),
@@ -35,7 +37,8 @@ def test_figures_by_class_equal_those_of_scikit_learn(threshold):
 
 
 def test_a_model_that_never_alerts_has_no_mcc():
-    assert Confusion(caught=0, missed=5, false_alerts=0, passed=95).figures()["mcc"] is None
+    counts = ConfusionCounts(transactions=100, frauds_caught=0, frauds_missed=5, false_alerts=0)
+    assert figures_by_class(counts)["mcc"] is None
 
 
 def test_intervals_match_resampling_the_rows_and_follow_the_seed():

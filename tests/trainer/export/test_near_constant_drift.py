@@ -9,7 +9,7 @@ import pytest
 from fraudstream.model.card import Distribution, Reference
 from fraudstream.monitoring.drift import DriftSample
 from fraudstream_trainer.export.reference import describe
-from tests.trainer.made_up import labelled
+from tests.trainer.made_up import dataset
 
 ROWS = 2000
 SCORES = np.linspace(0, 1, ROWS)
@@ -30,7 +30,7 @@ def moved(reference, inputs):
 )
 def test_a_new_model_sees_the_flip(usual, rare, share, new):
     inputs = mostly(usual, rare, share)
-    reference = describe(replace(labelled(ROWS, width=1), inputs=inputs), SCORES)
+    reference = describe(replace(dataset(ROWS, width=1), inputs=inputs), SCORES)
     assert moved(reference, inputs) == []
     assert moved(reference, mostly(usual, new, 0.5)) == ["x0"]
 

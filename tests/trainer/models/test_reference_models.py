@@ -19,10 +19,10 @@ from fraudstream_trainer.data import samples
 from fraudstream_trainer.data.dataset import read_dataset
 from fraudstream_trainer.data.splits import split_dataset
 from fraudstream_trainer.export import model_file as export
-from fraudstream_trainer.export.forests import Fork, sum_of_trees
+from fraudstream_trainer.export.forests import TreeNode, sum_of_trees
 from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.calibration import Calibration
-from fraudstream_trainer.learning.reduction import Reduction
+from fraudstream_trainer.learning.feature_selection import FeatureSelection
 from fraudstream_trainer.models import gaussian, knn, svm
 from fraudstream_trainer.training import train_model
 from tests.topics import message
@@ -35,17 +35,17 @@ every_model = pytest.mark.parametrize("model_name", NETS + OTHERS)
 
 def three_days(rows=3000):
     """Frauds lie far out in four of twelve columns, of which one is an amount."""
-    made = made_up.labelled(rows, fraud_rate=0.1)
+    made = made_up.dataset(rows, fraud_rate=0.1)
     made.inputs[:, 8:] += 2 * made.labels[:, None]
     made.inputs[:, 11] = np.exp(made.inputs[:, 11] / 2)
     roles = replace(made.roles, amount="x11")
-    return replace(made, roles=roles, times=made.times * 3 * 86_400 / rows)
+    return made_up.changed(made, roles=roles, times=made.times * 3 * 86_400 / rows)
 
 
 SPLIT = split_dataset(three_days(), 0.2, 0)
 
 
-def lesson(training):
+def context(training):
     return models.TrainingContext(training, training, 0, lambda fraction, detail: None)
 
 
@@ -55,7 +55,7 @@ def trained(model_name):
 
 
 def model_and_rows(model_name):
-    test = SPLIT.test.with_time_as_input() if model_name in models.TAKING_TIME else SPLIT.test
+    test = SPLIT.test.with_time_as_input() if model_name in models.USES_TIME_INPUT else SPLIT.test
     return OnnxModel(trained(model_name).content, model_name), test.inputs.copy()
 
 
@@ -130,9 +130,9 @@ def test_ann_has_the_published_layers():
 @pytest.mark.parametrize("model_name", OTHERS)
 def test_a_table_of_another_layout_without_a_time_trains(model_name, real_data):
     roles = Roles(label="isFraud", time="none", amount="amount", drop=("step",))
-    labelled = read_dataset(Source(real_data / "as-saved" / "paysim-saved-by-excel.csv", roles))
-    content = train_model(split_dataset(labelled, 0.2, 0), model_name, 0).content
-    assert OnnxModel(content, model_name).card.inputs == labelled.columns
+    dataset = read_dataset(Source(real_data / "as-saved" / "paysim-saved-by-excel.csv", roles))
+    content = train_model(split_dataset(dataset, 0.2, 0), model_name, 0).content
+    assert OnnxModel(content, model_name).card.inputs == dataset.columns
 
 
 @pytest.mark.parametrize("module", [knn, svm])
@@ -146,37 +146,37 @@ def test_the_card_says_when_a_sample_was_learnt(module, monkeypatch):
 
 
 def test_knn_is_positive_where_five_neighbours_vote_fraud():
-    split = split_dataset(made_up.labelled(fraud_rate=0.3), 0.2, 0)
-    reduction = Reduction.of(split.training)
+    split = split_dataset(made_up.dataset(fraud_rate=0.3), 0.2, 0)
+    selection = FeatureSelection.of(split.training)
     voters = KNeighborsClassifier(5).fit(
-        reduction.apply(split.training.inputs), split.training.labels
+        selection.apply(split.training.inputs), split.training.labels
     )
-    logits = run(knn.fit(lesson(split.training)).graph, split.test.inputs)
-    assert np.array_equal(logits > 0, voters.predict(reduction.apply(split.test.inputs)))
+    logits = run(knn.fit(context(split.training)).graph, split.test.inputs)
+    assert np.array_equal(logits > 0, voters.predict(selection.apply(split.test.inputs)))
 
 
 def test_a_threshold_between_two_float32_values_parts_them():
     low = np.float32(1)
     high = np.nextafter(low, np.float32(2))
     graph = Graph()
-    tree = Fork(0, float(high) - 1e-12, -1.0, 1.0)
+    tree = TreeNode(0, float(high) - 1e-12, -1.0, 1.0)
     model = graph.model(1, sum_of_trees(graph, graph.input, [tree]))
     assert run(model, [[low], [high]]).tolist() == [-1, 1]
 
 
 def test_the_gaussian_learns_nothing_from_the_values_of_frauds():
-    labelled = made_up.labelled(width=4)
-    moved = replace(labelled, inputs=labelled.inputs + np.float32(5) * labelled.labels[:, None])
-    assert gaussian.fit(lesson(labelled)).graph == gaussian.fit(lesson(moved)).graph
+    dataset = made_up.dataset(width=4)
+    moved = replace(dataset, inputs=dataset.inputs + np.float32(5) * dataset.labels[:, None])
+    assert gaussian.fit(context(dataset)).graph == gaussian.fit(context(moved)).graph
 
 
 @pytest.mark.parametrize(("days", "hour_counts"), [(3, True), (0.5, False)])
 def test_the_gaussian_uses_the_hour_once_it_has_seen_a_whole_day(days, hour_counts):
-    labelled = three_days()
-    labelled = replace(labelled, times=labelled.times * days / 3).with_time_as_input()
-    rows = np.tile(labelled.inputs[0], (3, 1))
+    dataset = three_days()
+    dataset = made_up.changed(dataset, times=dataset.times * days / 3).with_time_as_input()
+    rows = np.tile(dataset.inputs[0], (3, 1))
     rows[:, -1] = [3600, 3600 + 86_400, 12 * 3600]
-    night, next_night, noon = run(gaussian.fit(lesson(labelled)).graph, rows)
+    night, next_night, noon = run(gaussian.fit(context(dataset)).graph, rows)
     assert night == next_night
     assert (night != noon) == hour_counts
 
@@ -190,12 +190,12 @@ def test_extreme_log_odds_keep_their_order_and_stay_short_of_certainty():
 
 
 def test_a_duplicate_repeats_the_time_too():
-    labelled = made_up.labelled(10).take(np.array([0, 1, 0, 1, 2]))
-    labelled.times[3] = 7
-    assert samples.without_duplicates(labelled).times.tolist() == [0, 1, 7, 2]
+    dataset = made_up.dataset(10).take(np.array([0, 1, 0, 1, 2]))
+    dataset.times[3] = 7
+    assert samples.without_duplicates(dataset).times.tolist() == [0, 1, 7, 2]
 
 
 def test_a_balanced_sample_keeps_every_fraud():
-    labelled = made_up.labelled()
-    sample = samples.balanced(labelled, 0)
-    assert (sample.frauds, len(set(sample.times))) == (labelled.frauds, 2 * labelled.frauds)
+    dataset = made_up.dataset()
+    sample = samples.balanced(dataset, 0)
+    assert (sample.frauds, len(set(sample.times))) == (dataset.frauds, 2 * dataset.frauds)

@@ -1,14 +1,15 @@
-"""Labelled transactions, held in memory to learn from."""
+"""Labelled transactions with their model inputs, held in memory for training."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Batch
+from fraudstream.batch.batch import Batch, Floats, Indexes
 from fraudstream.batch.card_numbers import are_card_numbers
 from fraudstream.batch.names import fold
 from fraudstream.batch.roles import ULB_INPUTS, Roles
@@ -16,37 +17,51 @@ from fraudstream.batch.schema import Column, Schema
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.features.history.offline import all_features
 from fraudstream.features.history.spec import HistorySpec
-from fraudstream.features.inputs import to_inputs
+from fraudstream.features.inputs import Inputs, to_inputs
 from fraudstream.tables import Source, Table, open_table
 from fraudstream.tables.layout import listed
 from fraudstream_trainer.data.leakage import leaks_target
-from fraudstream_trainer.data.options import Reading
-from fraudstream_trainer.data.schema_inference import Candidates, infer_schema
+from fraudstream_trainer.data.options import DataOptions
+from fraudstream_trainer.data.schema_inference import CandidateColumns, infer_schema
 from fraudstream_trainer.models import Progress
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`inputs` has a row for each transaction and a column for each of `columns`."""
+    """A batch with labels. `inputs` has a row for each transaction, named by `columns`."""
 
     name: str
+    batch: Batch
     columns: tuple[str, ...]
-    roles: Roles
-    inputs: NDArray[np.float32]
-    labels: NDArray[np.bool_]
-    times: NDArray[np.float64] | None
-    amounts: NDArray[np.float64] | None
+    inputs: Inputs
     unused: dict[str, str] = field(default_factory=dict)
-    """Why each column that has no role is no input either."""
+    """The columns that are left out of training, each with the reason."""
     schema: Schema | None = None
-    """`None` where the inputs are the table's own columns, all required numbers."""
-    candidates: Candidates | None = None
-    """The raw columns, until the schema has been learnt from a training block."""
+    """`None` if the inputs are the table's own columns, and all are required numbers."""
+    candidates: CandidateColumns | None = None
+    """The fields that the schema is inferred from. A block of a split no longer has them."""
     spec: HistorySpec | None = None
-    """If set, its features are the last inputs."""
+    """If set, the history features that it defines are the last inputs."""
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.batch)
+
+    @cached_property
+    def labels(self) -> NDArray[np.bool_]:
+        assert self.batch.labels is not None
+        return self.batch.labels.view(np.bool_)
+
+    @property
+    def roles(self) -> Roles:
+        return self.batch.roles
+
+    @property
+    def times(self) -> Floats | None:
+        return self.batch.times
+
+    @property
+    def amounts(self) -> Floats | None:
+        return self.batch.amounts
 
     @property
     def frauds(self) -> int:
@@ -57,8 +72,8 @@ class Dataset:
         return self.schema or Schema.of(self.columns[: self._own_width])
 
     @property
-    def own_inputs(self) -> NDArray[np.float32]:
-        """Without those of history."""
+    def own_inputs(self) -> Inputs:
+        """The inputs without the history features."""
         return self.inputs[:, : self._own_width]
 
     @property
@@ -70,22 +85,22 @@ class Dataset:
         return set(ULB_INPUTS) <= set(self.columns) and "V29" not in self.columns
 
     @property
-    def dated(self) -> bool:
-        """The time is a calendar time, which is no model's input."""
+    def has_calendar_time(self) -> bool:
+        """Whether the times are dates. No model takes a date itself as an input."""
         return self.schema is not None and self.schema.clock is not None
 
     def with_time_as_input(self) -> Self:
-        if self.roles.time is None or self.times is None or self.dated or self.spec:
+        if self.roles.time is None or self.times is None or self.has_calendar_time or self.spec:
             return self
         inputs = np.column_stack([self.inputs, self.times.astype(np.float32)])
         schema = self.schema and Schema((*self.schema.columns, Column(self.roles.time)))
         return replace(self, columns=(*self.columns, self.roles.time), inputs=inputs, schema=schema)
 
-    def as_learnt_from(self, rows: NDArray[np.intp]) -> Self:
-        """With the schema that these rows give, and every row's inputs by it."""
+    def with_schema_from(self, rows: Indexes) -> Self:
+        """Infer the schema from these rows, and compute the inputs of all rows with it."""
         if self.candidates is None:
             return self
-        schema, unused = infer_schema(self.candidates, self.roles, self.times, rows)
+        schema, unused = infer_schema(self.batch, self.candidates, rows)
         if not schema.columns and self.spec is None:
             why = "".join(f"; {name}: {why}" for name, why in list(unused.items())[:3])
             raise FraudstreamError(
@@ -95,20 +110,19 @@ class Dataset:
         return replace(
             self,
             columns=schema.inputs + self.columns[self._own_width :],
-            inputs=to_inputs(schema, self.candidates.batch, history),
+            inputs=to_inputs(schema, self.batch, history),
             unused=unused,
             schema=None if schema == Schema.of(schema.names) else schema,
         )
 
-    def refuse_giveaways(self, rows: NDArray[np.intp]) -> None:
-        """Raises `FraudstreamError` if, in these rows, a column alone tells the label."""
+    def refuse_target_leakage(self, rows: Indexes) -> None:
+        """Raises `FraudstreamError` if one column alone predicts the label in these rows."""
         if self.candidates is None:
             return
         read = set(self.features.names) - {*self.candidates.kept, self.roles.amount}
+        checked = [name for name in self.candidates.names if name in read]
         labels = self.labels[rows]
-        if found := [
-            n for n, v in self._raw.items() if n in read and leaks_target(v[rows], labels)
-        ]:
+        if found := [n for n in checked if leaks_target(self.batch.field(n)[rows], labels)]:
             names = shlex.quote(",".join(found))
             raise FraudstreamError(
                 f"{self.name}: {listed(found)} gives the label away, so it was probably filled in "
@@ -116,74 +130,57 @@ class Dataset:
                 f"transaction arrives, give --keep {names}"
             )
 
-    @property
-    def _raw(self) -> Mapping[str, NDArray[Any]]:
-        table = self.candidates
-        return {} if table is None else {name: table.batch.field(name) for name in table.names}
-
-    def take(self, rows: NDArray[np.intp]) -> Self:
-        return replace(
-            self,
-            inputs=self.inputs[rows],
-            labels=self.labels[rows],
-            times=None if self.times is None else self.times[rows],
-            amounts=None if self.amounts is None else self.amounts[rows],
-            candidates=None,
-        )
+    def take(self, rows: Indexes) -> Self:
+        """Select rows. To save memory, only the time and the amount remain as fields."""
+        names = filter(None, (self.roles.time, self.roles.amount))
+        batch = replace(self.batch, fields={name: self.batch.fields[name] for name in names})
+        return replace(self, batch=batch[rows], inputs=self.inputs[rows], candidates=None)
 
 
 def read_dataset(
     source: Source,
     progress: Progress = lambda fraction, detail: None,
-    reading: Reading = Reading(),  # noqa: B008
+    options: DataOptions = DataOptions(),  # noqa: B008
 ) -> Dataset:
-    """Read a labelled table. Its schema is a draft from all rows, which a split learns anew."""
+    """Read a labelled table. Its schema comes from all rows, until a split infers it again."""
     parts: list[Batch] = []
     with open_table(source, events=bool(source.roles.entities)) as table:
         if table.roles.label is None:
             raise no_label(table.name)
-        offered = [n for n in table.columns if n not in (table.roles.time, *table.roles.entities)]
-        kept = _find_kept(reading.keep, offered, table)
-        spec, first_time = reading.spec(table), reading.first_time(table)
+        available = [n for n in table.columns if n not in (table.roles.time, *table.roles.entities)]
+        kept = _find_kept(options.keep, available, table)
+        spec, first_time = options.spec(table), options.first_time(table)
         for part in table:
             if not parts:
                 _refuse_cards_as_ids(table, part)
             parts.append(part)
             progress(table.fraction_read(), f"{part.positions[-1]:,} rows")
-    rows, roles = Batch.concatenate(parts), table.roles
-    past = all_features(spec, rows) if spec else np.empty((len(rows), 0), np.float32)
+    rows = Batch.concatenate(parts)
+    del parts, part
+    history = all_features(spec, rows) if spec else np.empty((len(rows), 0), np.float32)
     if first_time is not None and rows.times is not None:
         later = np.flatnonzero(rows.times >= first_time)
         if not len(later):
-            raise UsageError(f"{table.name} ends before --train-from {reading.train_from}")
-        rows, past = rows[later], past[later]
-    assert rows.labels is not None
-    labelled = Dataset(
-        name=table.name,
-        columns=spec.names if spec else (),
-        spec=spec,
-        roles=roles,
-        inputs=past,
-        labels=rows.labels.astype(np.bool_),
-        times=rows.times,
-        amounts=rows.amounts,
-    )
-    if set(offered) == set(ULB_INPUTS) and not table.clock.calendar and spec is None:
-        return replace(labelled, columns=ULB_INPUTS, inputs=to_inputs(Schema.of(ULB_INPUTS), rows))
-    if set(offered) >= set(ULB_INPUTS):  # the same model, however the header is ordered
-        offered = list(dict.fromkeys([*ULB_INPUTS, *offered]))
-    del parts, part
-    candidates = Candidates(rows, offered, table.clock, kept)
-    return replace(labelled, candidates=candidates).as_learnt_from(np.arange(len(labelled)))
+            raise UsageError(f"{table.name} ends before --train-from {options.train_from}")
+        rows, history = rows[later], history[later]
+    if set(available) == set(ULB_INPUTS) and not table.clock.calendar and spec is None:
+        inputs = to_inputs(Schema.of(ULB_INPUTS), rows)
+        return Dataset(table.name, rows.with_roles_only(), ULB_INPUTS, inputs)
+    if set(available) >= set(ULB_INPUTS):  # The order of the header must not change the model.
+        available = list(dict.fromkeys([*ULB_INPUTS, *available]))
+    candidates = CandidateColumns(available, table.clock, kept)
+    columns = spec.names if spec else ()
+    dataset = Dataset(table.name, rows, columns, history, candidates=candidates, spec=spec)
+    return dataset.with_schema_from(np.arange(len(rows)))
 
 
-def _find_kept(keep: Sequence[str], offered: Sequence[str], table: Table) -> list[str]:
-    by_fold = {fold(name): name for name in offered}
+def _find_kept(keep: Sequence[str], available: Sequence[str], table: Table) -> list[str]:
+    by_fold = {fold(name): name for name in available}
     for name in keep:
         if fold(name) not in by_fold:
             raise UsageError(
                 f"{table.name} has no column {name} to learn from (--keep): "
-                f"choose among {listed(offered)}"
+                f"choose among {listed(available)}"
             )
     return [by_fold[fold(name)] for name in keep]
 

@@ -1,4 +1,4 @@
-"""Finds a column that tells the label on its own, and so was most likely filled in afterwards."""
+"""Detects target leakage: a column that alone predicts the label was likely filled in later."""
 
 from typing import Any
 
@@ -7,26 +7,29 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.batch import is_missing
 
-LEAST_ROWS_A_VALUE = 5
-MISTAKES = 0.02
-"""As a share of the rarer class: how many rows a giveaway may get wrong."""
-LEAST_FOR_A_CUT = 100
-"""Rows of each class. With fewer, an honest measure can part them by chance."""
+MIN_ROWS_PER_VALUE = 5
+MAX_ERROR_SHARE = 0.02
+"""A column leaks if it gets at most this many rows wrong, as a share of the rarer class."""
+MIN_ROWS_FOR_A_THRESHOLD = 100
+"""With fewer rows of a class, a threshold can separate the classes by chance."""
 
 
 def leaks_target(values: NDArray[Any], labels: NDArray[np.bool_]) -> bool:
-    """Whether its values (a gap is one, and so are all rare ones together) or one cut tell it."""
+    """Whether the column's values, or one threshold on them, predict the label.
+
+    All missing values count as one value, and so do all rare values.
+    """
     rarer = min(labels.sum(), (~labels).sum())
     if values.dtype == object:
         codes = {text: code for code, text in enumerate(set(values))}
         groups = np.fromiter(map(codes.__getitem__, values), np.intp, len(values))
     else:
         groups = np.unique(values, return_inverse=True)[1]
-        if rarer >= LEAST_FOR_A_CUT and not is_missing(values).any():
+        if rarer >= MIN_ROWS_FOR_A_THRESHOLD and not is_missing(values).any():
             frauds, genuine = values[labels], values[~labels]
             if frauds.min() > genuine.max() or frauds.max() < genuine.min():
                 return True
-    groups = np.where(np.bincount(groups)[groups] >= LEAST_ROWS_A_VALUE, groups + 1, 0)
+    groups = np.where(np.bincount(groups)[groups] >= MIN_ROWS_PER_VALUE, groups + 1, 0)
     fraud_counts = np.bincount(groups, labels)
     mistakes = np.minimum(fraud_counts, np.bincount(groups) - fraud_counts).sum()
-    return bool(mistakes <= MISTAKES * rarer)
+    return bool(mistakes <= MAX_ERROR_SHARE * rarer)

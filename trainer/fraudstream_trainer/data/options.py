@@ -1,4 +1,4 @@
-"""What the user says about learning from a table, besides its columns' roles."""
+"""The options that say which columns and rows of a table are used for training."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from fraudstream.tables import Table
 
 
 @dataclass(frozen=True)
-class Reading:
+class DataOptions:
     keep: tuple[str, ...] = ()
     label_delay: float | None = None
     train_from: str | None = None
@@ -38,7 +38,7 @@ class Reading:
         return spec.model_copy(update={"label_delay": self.label_delay or spec.label_delay})
 
     def first_time(self, table: Table) -> float | None:
-        """`train_from` on the table's clock."""
+        """Convert `train_from` to seconds, as the table's own times are."""
         if self.train_from is None:
             return None
         if table.roles.time is None:

@@ -3,43 +3,48 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.models import TrainingContext
 
 
-def without_duplicates(labelled: Dataset) -> Dataset:
-    """Keep the first of the rows that agree in time, label and every input."""
-    times = [] if labelled.times is None else [labelled.times]
-    rows = np.ascontiguousarray(np.column_stack([labelled.inputs, labelled.labels, *times]))
-    _, first = np.unique(rows.view(f"V{rows.strides[0]}").ravel(), return_index=True)
-    return labelled.take(np.sort(first))
+def duplicates(dataset: Dataset) -> NDArray[np.bool_]:
+    """Mark the rows that repeat the inputs, the time and the label of an earlier row."""
+    times = [] if dataset.times is None else [dataset.times]
+    rows = np.ascontiguousarray(np.column_stack([dataset.inputs, dataset.labels, *times]))
+    _, first = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True)
+    return ~np.isin(np.arange(len(dataset)), first)
 
 
-def balanced(labelled: Dataset, seed: int) -> Dataset:
+def without_duplicates(dataset: Dataset) -> Dataset:
+    return dataset.take(np.flatnonzero(~duplicates(dataset)))
+
+
+def balanced(dataset: Dataset, seed: int) -> Dataset:
     """All of the rarer class, and as many random rows of the other."""
-    each = min(labelled.frauds, len(labelled) - labelled.frauds)
-    return _draw(labelled, each, each, seed)
+    each = min(dataset.frauds, len(dataset) - dataset.frauds)
+    return _draw(dataset, each, each, seed)
 
 
-def balanced_context(lesson: TrainingContext) -> TrainingContext:
+def balanced_context(context: TrainingContext) -> TrainingContext:
     """Validation is balanced too, so that the two losses of an epoch can be compared."""
     return replace(
-        lesson,
-        training=balanced(lesson.training, lesson.seed),
-        validation=balanced(lesson.validation, lesson.seed),
+        context,
+        training=balanced(context.training, context.seed),
+        validation=balanced(context.validation, context.seed),
     )
 
 
-def at_most(rows: int, labelled: Dataset, seed: int) -> Dataset:
-    """A random sample in which the rarer class is whole, or fills half."""
-    genuine = len(labelled) - labelled.frauds
-    frauds = min(labelled.frauds, max(rows // 2, rows - genuine))
-    return _draw(labelled, frauds, min(genuine, rows - frauds), seed)
+def at_most(rows: int, dataset: Dataset, seed: int) -> Dataset:
+    """Draw a sample that has every row of the rarer class, up to half of the sample."""
+    genuine = len(dataset) - dataset.frauds
+    frauds = min(dataset.frauds, max(rows // 2, rows - genuine))
+    return _draw(dataset, frauds, min(genuine, rows - frauds), seed)
 
 
 def sample_notes(sample: Dataset, whole: Dataset) -> tuple[str, ...]:
-    """What the card says of a sample: nothing, if it is the whole."""
+    """Describe a sample for the model card, unless it has all the rows."""
     if len(sample) == len(whole):
         return ()
     return (
@@ -48,10 +53,10 @@ def sample_notes(sample: Dataset, whole: Dataset) -> tuple[str, ...]:
     )
 
 
-def _draw(labelled: Dataset, frauds: int, genuine: int, seed: int) -> Dataset:
+def _draw(dataset: Dataset, frauds: int, genuine: int, seed: int) -> Dataset:
     random = np.random.default_rng(seed)
     drawn = [
-        random.choice(np.flatnonzero(labelled.labels == label), count, replace=False)
+        random.choice(np.flatnonzero(dataset.labels == label), count, replace=False)
         for label, count in ((True, frauds), (False, genuine))
     ]
-    return labelled.take(np.sort(np.concatenate(drawn)))
+    return dataset.take(np.sort(np.concatenate(drawn)))

@@ -1,4 +1,7 @@
-"""Decides what each column of a table is, and whether a model should read it."""
+"""Decides which columns a model learns from, and how each one is encoded.
+
+The table has already decided whether a column is read as numbers or as text.
+"""
 
 import re
 from collections import Counter
@@ -16,16 +19,15 @@ from fraudstream.batch.card_numbers import (
     are_card_numbers,
     may_hold_card,
 )
-from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import BOOLEANS, TEXT_LIMIT, Column, Schema, TimePart
 from fraudstream.batch.times import Clock, clock_of_numbers, readings_of
 from fraudstream.features.inputs import DAY, HOUR, folded, truths
 
-MOST_CATEGORIES = 32
-LEAST_ROWS_A_CATEGORY = 10
+MAX_CATEGORIES = 32
+MIN_ROWS_PER_CATEGORY = 10
 SAMPLE_ROWS = 5000
-IN_STEP = 0.99
-"""The rank correlation from which a column only restates the time."""
+TIME_CORRELATION = 0.99
+"""A column with at least this rank correlation to the time is left out."""
 
 ID_NAME = re.compile(r"(^|[^a-zA-Z])[iI][dD]$|[a-z]I[dD]$")
 PERSONAL_NAME = re.compile(
@@ -33,39 +35,38 @@ PERSONAL_NAME = re.compile(
     r"|first|last|.*(street|address(line)?)\d?|.*e?mail|.*phone(no|number)?"
     r"|.*(zip(code)?|post(al)?code)|dob|.*birth.*|ssn|iban"
 )
-"""Of a name in lower case, with only its letters and digits."""
+"""Matches a column name in lower case, with only its letters and digits."""
 
 LONG_DIGITS = "card numbers or other long ids"
 DATES = "dates or epoch times; only the --time column is read as one"
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateColumns:
     """Every column of a table that a model could read."""
 
-    batch: Batch
     names: Sequence[str]
     clock: Clock | None
     kept: Collection[str] = ()
-    """Columns that no name, likeness to the time or likeness to the label rules out."""
+    """The columns to use even if they look like an id, the time or the label."""
 
 
 def infer_schema(
-    table: Candidates, roles: Roles, times: NDArray[np.float64] | None, rows: NDArray[np.intp]
+    batch: Batch, candidates: CandidateColumns, rows: NDArray[np.intp]
 ) -> tuple[Schema, dict[str, str]]:
-    """The schema as learnt from `rows`, and why each other column is left out.
+    """Infer the schema from `rows`, and give the reason for each column that is left out.
 
-    The other rows decide only what must be accepted: a gap, or a word that is no boolean.
+    The other rows decide only whether a column is optional, and whether it can be a boolean.
     """
     columns, unused = [], {}
     patterns: set[bytes] = set()
     inputs: set[str] = set()
-    times = None if times is None else times[rows]
-    for name in table.names:
-        whole = table.batch.field(name)
+    roles, times = batch.roles, None if batch.times is None else batch.times[rows]
+    for name in candidates.names:
+        whole = batch.field(name)
         values = whole[rows]
         missing = is_missing(values)
-        is_kept = name in table.kept
+        is_kept = name in candidates.kept
         ruled_out = None if is_kept else _by_name(name)
         found: Column | str
         if name == roles.amount:
@@ -84,13 +85,13 @@ def infer_schema(
             unused[name] = found
             continue
         if is_missing(whole).any():
-            found = _with_gaps(found, values, missing, patterns)
+            found = _as_optional(found, values, missing, patterns)
         if not inputs.isdisjoint(found.inputs):
             unused[name] = "its inputs would be named as another column's are; rename it"
             continue
         inputs.update(found.inputs)
         columns.append(found)
-    clock = table.clock if table.clock and table.clock.calendar else None
+    clock = candidates.clock if candidates.clock and candidates.clock.calendar else None
     if clock and roles.time and times is not None and (parts := _time_parts(times)):
         columns.append(Column(roles.time, "time", parts=parts))
     return Schema(tuple(columns), clock), unused
@@ -113,18 +114,18 @@ def _number_problem(
         return LONG_DIGITS
     if is_kept:
         return None
-    if times is not None and _in_step(values, times):
+    if times is not None and _follows_time(values, times):
         return "restates the time"
     low, high = clock_of_numbers(values.min()), clock_of_numbers(values.max())
-    if low.calendar and low == high and len(np.unique(_sample(values))) > MOST_CATEGORIES:
+    if low.calendar and low == high and len(np.unique(_sample(values))) > MAX_CATEGORIES:
         return DATES
-    if len(values) > MOST_CATEGORIES and is_whole.all() and (np.diff(values) > 0).all():
+    if len(values) > MAX_CATEGORIES and is_whole.all() and (np.diff(values) > 0).all():
         return "counts the rows"
     return None
 
 
-def _in_step(values: NDArray[np.float64], times: NDArray[np.float64]) -> bool:
-    if len(values) <= MOST_CATEGORIES:
+def _follows_time(values: NDArray[np.float64], times: NDArray[np.float64]) -> bool:
+    if len(values) <= MAX_CATEGORIES:
         return False
     values, times = _sample(values), _sample(times)
     if np.ptp(values) == 0 or np.ptp(times) == 0:
@@ -133,7 +134,7 @@ def _in_step(values: NDArray[np.float64], times: NDArray[np.float64]) -> bool:
     if len(np.unique(values)) > 2 and len(np.unique(times)) > 2 and (np.diff(by_time) >= 0).all():
         return True
     ranks = [np.searchsorted(np.sort(each), each) for each in (values, times)]
-    return bool(abs(np.asarray(np.corrcoef(ranks))[0, 1]) >= IN_STEP)
+    return bool(abs(np.asarray(np.corrcoef(ranks))[0, 1]) >= TIME_CORRELATION)
 
 
 def _text(name: str, values: Texts, whole: Texts, is_kept: bool) -> Column | str:
@@ -143,11 +144,11 @@ def _text(name: str, values: Texts, whole: Texts, is_kept: bool) -> Column | str
     sample = _sample(values)[:: SAMPLE_ROWS // 200 if len(values) > SAMPLE_ROWS else 1]
     if np.mean([bool(readings_of(text)) for text in sample]) > 0.5:
         return DATES
-    common = sorted(counts, key=lambda text: (-counts[text], text))[:MOST_CATEGORIES]
+    common = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_CATEGORIES]
     categories = tuple(
         text
         for text in common
-        if counts[text] >= LEAST_ROWS_A_CATEGORY
+        if counts[text] >= MIN_ROWS_PER_CATEGORY
         and len(text) <= TEXT_LIMIT
         and not may_hold_card(text)
         and "@" not in text
@@ -172,17 +173,17 @@ def _are_booleans(words: Iterable[str]) -> bool:
     return all(word.lower() in BOOLEANS for word in words)
 
 
-def _with_gaps(
+def _as_optional(
     column: Column, values: NDArray[Any], missing: NDArray[np.bool_], patterns: set[bytes]
 ) -> Column:
-    """Of the numbers and booleans whose gaps lie in the same rows, only the first marks them."""
+    """Columns that are missing in the same rows share one missing-value indicator."""
     column = replace(column, optional=True, missing_share=round(float(missing.mean()), 6))
     if column.kind == "category":
         return replace(column, marks_missing=bool(missing.any()))
     pattern = np.packbits(missing).tobytes()
     is_new = bool(missing.any()) and pattern not in patterns
     present = truths(values[~missing]) if column.kind == "boolean" else values[~missing]
-    if np.ptp(present) == 0:  # Only its gaps say anything, so they must differ from its value.
+    if np.ptp(present) == 0:  # The column is constant, so only the indicator tells anything.
         is_new = True
     patterns.add(pattern)
     fill = float(np.float32(np.quantile(present, 0.5, method="lower")))
@@ -190,7 +191,7 @@ def _with_gaps(
 
 
 def _time_parts(times: NDArray[np.float64]) -> tuple[TimePart, ...]:
-    """Each only if the rows go round its cycle: less would stand for the time itself."""
+    """Use the hour only if the rows span a day, and the weekday only if they span a week."""
     parts: list[TimePart] = []
     if np.ptp(times) >= DAY and np.ptp(times // HOUR % 24) > 0:
         parts.append("hour")

@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Batch, Floats
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.features.history.spec import HistorySpec
@@ -51,20 +53,30 @@ def save_split(split: Split, path: Path) -> None:
         np.savez(file, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
 
 
+def batch_of(
+    roles: Roles, labels: NDArray[np.bool_], times: Floats | None, amounts: Floats | None
+) -> Batch:
+    """Rebuild a batch from the arrays that a split file stores. It stores no ids."""
+    named = ((roles.time, times), (roles.amount, amounts))
+    fields = {name: values for name, values in named if name and values is not None}
+    blank = np.full(len(labels), "", object)
+    return Batch(np.arange(len(labels)), roles, fields, blank, blank, labels.astype(np.int8))
+
+
 def load_split(path: Path) -> Split:
     with np.load(path) as stored:
         header = msgspec.json.decode(stored["header"].tobytes(), type=_Header)
 
         def block(name: str) -> Dataset:
-            arrays = {field: stored.get(f"{name}.{field}") for field in ARRAYS}
+            inputs, labels, times, amounts = (stored.get(f"{name}.{field}") for field in ARRAYS)
             return Dataset(
                 header.name,
+                batch_of(header.roles, labels, times, amounts),
                 header.columns,
-                header.roles,
+                inputs,
                 unused=header.unused,
                 schema=header.schema,
                 spec=HistorySpec.model_validate_json(header.spec) if header.spec else None,
-                **arrays,
             )
 
         test, gap, test_gap = (

@@ -1,4 +1,4 @@
-"""Parts labelled transactions into rows to train on, to validate on and to test on."""
+"""Splits a dataset into a training block, a validation block and a test block."""
 
 from dataclasses import dataclass, replace
 
@@ -11,16 +11,16 @@ from fraudstream.model.fingerprints import fingerprints
 from fraudstream_trainer.data.dataset import Dataset
 
 VALIDATION_FRACTION = 0.25
-"""Of the rows that are not held out for the test."""
+"""The validation block gets this share of the rows that are not held out for the test."""
 
-LEAST_OF_EACH_CLASS = {"training": 10, "validation": 5, "test": 1}
+MIN_ROWS_PER_CLASS = {"training": 10, "validation": 5, "test": 1}
 
 Positions = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Weights come from `training`; every choice from `validation`; nothing from `test`."""
+    """A model is fitted on `training` and tuned on `validation`. `test` is only measured."""
 
     method: str
     training: Dataset
@@ -41,9 +41,9 @@ class Split:
 
 
 def split_dataset(
-    labelled: Dataset, test_fraction: float, seed: int, method: str | None = None
+    dataset: Dataset, test_fraction: float, seed: int, method: str | None = None
 ) -> Split:
-    """Split by `time` or `stratified`; unless told, by time if there is one. Copies stay together.
+    """Split by `time` (the default if there is one) or `stratified`. Duplicates stay together.
 
     A time split leaves a gap for the label delay before the test block and, if the rows allow it,
     before the validation block. The schema is learnt from the training block. Raises
@@ -54,31 +54,31 @@ def split_dataset(
         raise UsageError(f"--test-fraction is {test_fraction}: give 0 or more, and less than 1")
     learnt = 1 - test_fraction
     cuts = np.array([learnt * (1 - VALIDATION_FRACTION), learnt])
-    if method == "time" and labelled.times is None:
+    if method == "time" and dataset.times is None:
         raise UsageError(
-            f"{labelled.name} has no time column to split by: "
+            f"{dataset.name} has no time column to split by: "
             "name it with --time, or use --split stratified"
         )
     gaps: list[Positions] = []
     notes: tuple[str, ...] = ()
-    if method == "stratified" or labelled.times is None:
-        method, blocks = "stratified", _stratified(labelled, cuts, seed)
-    elif labelled.spec is not None:
+    if method == "stratified" or dataset.times is None:
+        method, blocks = "stratified", _stratified(dataset, cuts, seed)
+    elif dataset.spec is not None:
         method = "time"
-        blocks, gaps, notes = _with_gaps(labelled, _by_time(labelled.times, cuts))
+        blocks, gaps, notes = _with_gaps(dataset, _by_time(dataset.times, cuts))
     else:
-        method, blocks = "time", _by_time(labelled.times, cuts)
+        method, blocks = "time", _by_time(dataset.times, cuts)
 
-    def parted(whole: Dataset) -> Split:
+    def split_blocks(whole: Dataset) -> Split:
         training, validation, test = map(whole.take, blocks)
         gap, test_gap = [whole.take(rows) if len(rows) else None for rows in gaps] or (None, None)
         held_out = test if test_fraction else None
         return Split(method, training, validation, held_out, gap, test_gap, notes)
 
-    _require_both_classes(parted(replace(labelled, inputs=labelled.inputs[:, :0])), labelled)
-    labelled = labelled.as_learnt_from(blocks[0])
-    labelled.refuse_giveaways(blocks[0])
-    return parted(labelled)
+    _require_both_classes(split_blocks(replace(dataset, inputs=dataset.inputs[:, :0])), dataset)
+    dataset = dataset.with_schema_from(blocks[0])
+    dataset.refuse_target_leakage(blocks[0])
+    return split_blocks(dataset)
 
 
 def _rows_before(cuts: NDArray[np.float64], count: int) -> Positions:
@@ -93,7 +93,7 @@ def _by_time(times: NDArray[np.float64], cuts: NDArray[np.float64]) -> list[Posi
 
 
 def _with_gaps(
-    labelled: Dataset, blocks: list[Positions]
+    dataset: Dataset, blocks: list[Positions]
 ) -> tuple[list[Positions], list[Positions], tuple[str, ...]]:
     """Leave out the rows whose labels were not yet known when the next block begins.
 
@@ -102,8 +102,8 @@ def _with_gaps(
     The gap before the test block is always left. The one before the validation block is given up
     if it would cost most of the training rows, or leave too few of a class.
     """
-    assert labelled.times is not None and labelled.spec is not None
-    times, delay = labelled.times, labelled.spec.label_delay
+    assert dataset.times is not None and dataset.spec is not None
+    times, delay = dataset.times, dataset.spec.label_delay
 
     def known_before(block: Positions, rows: Positions) -> Positions:
         begins = float(times[block].min(initial=np.inf))
@@ -121,8 +121,8 @@ def _with_gaps(
             "the test block, because their labels were not yet known when it begins."
         )
     kept = known_before(validation, training)
-    frauds = int(labelled.labels[kept].sum())
-    has_both_classes = min(frauds, len(kept) - frauds) >= LEAST_OF_EACH_CLASS["training"]
+    frauds = int(dataset.labels[kept].sum())
+    has_both_classes = min(frauds, len(kept) - frauds) >= MIN_ROWS_PER_CLASS["training"]
     if has_both_classes and 2 * len(kept) >= len(training):
         return [kept, validation, test], [training[len(kept) :], test_gap], tuple(notes)
     notes.append(
@@ -132,12 +132,12 @@ def _with_gaps(
     return [training, validation, test], [training[:0], test_gap], tuple(notes)
 
 
-def _stratified(labelled: Dataset, cuts: NDArray[np.float64], seed: int) -> list[Positions]:
-    """Deal out groups of look-alike rows, those with a fraud apart from those without."""
-    marks = fingerprints(labelled.own_inputs, labelled.times if labelled.spec else None)
+def _stratified(dataset: Dataset, cuts: NDArray[np.float64], seed: int) -> list[Positions]:
+    """Assign groups of equal rows at random, so that each block has the same fraud rate."""
+    marks = fingerprints(dataset.own_inputs, dataset.times if dataset.spec else None)
     distinct, group_of_row = np.unique(marks, return_inverse=True)
     has_fraud = np.zeros(len(distinct), np.bool_)
-    has_fraud[group_of_row[labelled.labels]] = True
+    has_fraud[group_of_row[dataset.labels]] = True
     block_of_group = np.zeros(len(distinct), np.intp)
     random = np.random.default_rng(seed)
     for stratum in (has_fraud, ~has_fraud):
@@ -147,30 +147,30 @@ def _stratified(labelled: Dataset, cuts: NDArray[np.float64], seed: int) -> list
     return [np.flatnonzero(block_of_group[group_of_row] == block) for block in range(3)]
 
 
-def _require_both_classes(split: Split, labelled: Dataset) -> None:
+def _require_both_classes(split: Split, dataset: Dataset) -> None:
     counts = {
         name: (block.frauds, len(block) - block.frauds) for name, block in split.blocks.items()
     }
-    short = [name for name in counts if min(counts[name]) < LEAST_OF_EACH_CLASS[name]]
+    short = [name for name in counts if min(counts[name]) < MIN_ROWS_PER_CLASS[name]]
     if not short:
         return
     found = ", ".join(
         f"{name} {frauds:,} frauds and {genuine:,} genuine"
         for name, (frauds, genuine) in counts.items()
     )
-    ways_out = ["use more labelled rows"]
-    if labelled.spec and (left_out := len(labelled) - sum(map(len, split.blocks.values()))):
-        delay = spelt(labelled.spec.label_delay)
+    fixes = ["use more labelled rows"]
+    if dataset.spec and (left_out := len(dataset) - sum(map(len, split.blocks.values()))):
+        delay = spelt(dataset.spec.label_delay)
         found += f" ({left_out:,} rows fall in the gap for the label delay of {delay})"
-        ways_out.append("give a shorter --label-delay if labels are known sooner")
-    if min(labelled.frauds, len(labelled) - labelled.frauds) == 0:
-        ways_out.append("check --label")
+        fixes.append("give a shorter --label-delay if labels are known sooner")
+    if min(dataset.frauds, len(dataset) - dataset.frauds) == 0:
+        fixes.append("check --label")
     else:
         if split.method == "time":
-            ways_out.insert(0, "split at random with --split stratified")
+            fixes.insert(0, "split at random with --split stratified")
         if split.test is not None:
-            ways_out.append("hold out no test block with --test-fraction 0")
+            fixes.append("hold out no test block with --test-fraction 0")
     raise FraudstreamError(
-        f"the {split.method} split of {labelled.name} leaves {found}, but {short[0]} needs at "
-        f"least {LEAST_OF_EACH_CLASS[short[0]]} of each: {', or '.join(ways_out)}"
+        f"the {split.method} split of {dataset.name} leaves {found}, but {short[0]} needs at "
+        f"least {MIN_ROWS_PER_CLASS[short[0]]} of each: {', or '.join(fixes)}"
     )

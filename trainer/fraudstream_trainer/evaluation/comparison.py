@@ -14,11 +14,12 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.files import whole_file
 from fraudstream.model.card import Figures, ModelCard
 from fraudstream.model.scoring import OnnxModel
+from fraudstream.monitoring.quality import ConfusionCounts
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.data.splits import Split
-from fraudstream_trainer.evaluation.metrics import Confusion, Interval, Sweep, intervals
+from fraudstream_trainer.evaluation.metrics import Interval, Sweep, figures_by_class, intervals
 from fraudstream_trainer.evaluation.thresholds import Policy
-from fraudstream_trainer.models import TAKING_TIME, LayerInfo, Progress
+from fraudstream_trainer.models import USES_TIME_INPUT, LayerInfo, Progress
 from fraudstream_trainer.training import train_model
 
 TIMED_BATCH = 2000
@@ -39,19 +40,19 @@ class BlockEvaluation:
     @classmethod
     def of(cls, block: Dataset, scores: NDArray[np.float64], figures: Figures, seed: int) -> Self:
         sweep = Sweep.of(block.labels, scores).corners()
-        figures = figures | Confusion.of(figures).figures()
+        figures = figures | figures_by_class(ConfusionCounts.from_figures(figures))
         return cls(block, scores, sweep, figures, intervals(sweep, seed))
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A trained model. `showings` has `validation`, and `test` if a block was held out."""
+class ComparedModel:
+    """A trained model. `evaluations` has `validation`, and `test` if a block was held out."""
 
     card: ModelCard
     path: Path
-    showings: dict[str, BlockEvaluation]
+    evaluations: dict[str, BlockEvaluation]
     training_seconds: float
-    microseconds_a_row: float
+    microseconds_per_row: float
     epochs: dict[str, list[float]]
     layers: tuple[LayerInfo, ...]
 
@@ -60,9 +61,9 @@ class Entry:
         return self.card.name
 
     @property
-    def merit(self) -> float:
+    def validation_ap(self) -> float:
         """What the ranking goes by: average precision on the validation block."""
-        return self.showings["validation"].sweep.average_precision()
+        return self.evaluations["validation"].sweep.average_precision()
 
     @property
     def stream_command(self) -> str:
@@ -70,7 +71,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Failure:
+class TrainingFailure:
     name: str
     cause: str
 
@@ -80,35 +81,35 @@ class Comparison:
     """`entries` are ranked, the winner first."""
 
     split: Split
-    entries: tuple[Entry, ...]
-    failures: tuple[Failure, ...]
+    entries: tuple[ComparedModel, ...]
+    failures: tuple[TrainingFailure, ...]
 
     @classmethod
-    def of(cls, split: Split, results: Iterable[Entry | Failure]) -> Self:
+    def of(cls, split: Split, results: Iterable[ComparedModel | TrainingFailure]) -> Self:
         """Rank the results; a tie keeps their order. Raises `FraudstreamError` if all failed."""
         results = list(results)
-        entries = [result for result in results if isinstance(result, Entry)]
-        failures = [result for result in results if isinstance(result, Failure)]
+        entries = [result for result in results if isinstance(result, ComparedModel)]
+        failures = [result for result in results if isinstance(result, TrainingFailure)]
         if not entries:
             first = failures[0]
             raise FraudstreamError(f"no model could be trained; {first.name}: {first.cause}")
-        entries.sort(key=lambda entry: entry.merit, reverse=True)
+        entries.sort(key=lambda entry: entry.validation_ap, reverse=True)
         return cls(split, tuple(entries), tuple(failures))
 
     @property
-    def winner(self) -> Entry:
+    def winner(self) -> ComparedModel:
         return self.entries[0]
 
     @property
-    def close_behind(self) -> list[Entry]:
+    def close_behind(self) -> list[ComparedModel]:
         """The others whose validation average precision lies within the winner's interval."""
-        low, _ = self.winner.showings["validation"].intervals["average_precision"]
-        return [entry for entry in self.entries[1:] if entry.merit >= low]
+        low, _ = self.winner.evaluations["validation"].intervals["average_precision"]
+        return [entry for entry in self.entries[1:] if entry.validation_ap >= low]
 
 
-def enter(
+def train_and_measure(
     split: Split, name: str, seed: int, policy: Policy, folder: Path, progress: Progress
-) -> Entry | Failure:
+) -> ComparedModel | TrainingFailure:
     """Train, measure and write `folder/NAME.onnx`. Whatever goes wrong is returned, not raised."""
     try:
         return _entry(split, name, seed, policy, folder / f"{name}.onnx", progress)
@@ -116,12 +117,12 @@ def enter(
         cause = str(error)
     except Exception as error:  # each training library has exceptions of its own
         cause = f"{type(error).__name__}: {error}"
-    return Failure(name, " ".join(cause.split()))
+    return TrainingFailure(name, " ".join(cause.split()))
 
 
 def _entry(
     split: Split, name: str, seed: int, policy: Policy, path: Path, progress: Progress
-) -> Entry:
+) -> ComparedModel:
     started = time.perf_counter()
     trained = train_model(split, name, seed, policy, progress)
     training_seconds = time.perf_counter() - started
@@ -130,24 +131,26 @@ def _entry(
     model = OnnxModel(trained.content, str(path))
 
     def inputs(block: Dataset) -> NDArray[np.float32]:
-        return (block.with_time_as_input() if name in TAKING_TIME else block).inputs
+        return (block.with_time_as_input() if name in USES_TIME_INPUT else block).inputs
 
     # The file itself may have learnt from the validation rows, so it does not score them.
     scored = {"validation": (split.validation, trained.validation_scores)}
     if split.test is not None:
         scored["test"] = (split.test, model.score(inputs(split.test)))
-    showings = {
+    evaluations = {
         key: BlockEvaluation.of(block, scores, model.card.metrics[key], seed)
         for key, (block, scores) in scored.items()
     }
-    pace = _microseconds_a_row(model, inputs(split.validation))
+    pace = _microseconds_per_row(model, inputs(split.validation))
     with whole_file(path) as file:
         file.write(trained.content)
     fitted = trained.fitted
-    return Entry(model.card, path, showings, training_seconds, pace, fitted.epochs, fitted.layers)
+    return ComparedModel(
+        model.card, path, evaluations, training_seconds, pace, fitted.epochs, fitted.layers
+    )
 
 
-def _microseconds_a_row(model: OnnxModel, inputs: NDArray[np.float32]) -> float:
+def _microseconds_per_row(model: OnnxModel, inputs: NDArray[np.float32]) -> float:
     """The median of several batches, or of fewer for a slow model."""
     batch = inputs[np.linspace(0, len(inputs) - 1, TIMED_BATCH).astype(np.intp)]
     runs: list[float] = []

@@ -31,7 +31,7 @@ def evaluate_model(
 ) -> Evaluation:
     """Read the table a batch at a time, keeping only the label, alert and amount of new rows."""
     labels, scores, alerts, amounts = [], [], [], []
-    seen, sighting = 0, None
+    seen, drift_sample = 0, None
     with score_table(Pipeline(model), source) as (table, results):
         for result in results:
             rows, inputs = result.batch, result.inputs
@@ -45,7 +45,7 @@ def evaluate_model(
             if rows.amounts is not None:
                 amounts.append(rows.amounts[new])
             more = DriftSample.of(model.card, inputs[new], result.scores[new])
-            sighting = more if sighting is None else sighting.plus(more)
+            drift_sample = more if drift_sample is None else drift_sample.plus(more)
             seen += len(new)
             progress(table.fraction_read(), f"{seen:,} rows")
     left_out = seen - sum(map(len, scores))
@@ -54,7 +54,7 @@ def evaluate_model(
         raise FraudstreamError(
             f"{cause} {table.name}: evaluate it on labelled rows that it has not seen"
         )
-    drift = sighting.drift() if sighting else None
+    drift = drift_sample.drift() if drift_sample else None
     if not labels:
         return Evaluation(seen, left_out, {}, drift)
     figures = measure(

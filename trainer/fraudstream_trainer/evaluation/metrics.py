@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.model.card import Figures
-from fraudstream.monitoring.quality import confusion_counts
+from fraudstream.monitoring.quality import ConfusionCounts, confusion_counts
 
 Count = TypeVar("Count", float, NDArray[np.float64])
 Interval = tuple[float, float]
@@ -18,7 +18,7 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Sweep:
-    """What would alert with the threshold at each distinct score, from the highest down."""
+    """The true and false alerts with the threshold at each distinct score, highest first."""
 
     scores: NDArray[np.float64]
     caught: NDArray[np.float64]
@@ -53,7 +53,7 @@ class Sweep:
         return float(self.recall[self.false_positive_rate <= false_positive_rate].max(initial=0))
 
     def corners(self) -> Self:
-        """Each run of genuine rows as one step. Average precision and ROC-AUC stay the same."""
+        """Merge consecutive steps that catch no fraud. The areas under the curves stay the same."""
         catches = np.diff(self.caught, prepend=0) > 0
         kept = catches | np.r_[catches[1:], True]
         return type(self)(self.scores[kept], self.caught[kept], self.false_alerts[kept])
@@ -70,7 +70,7 @@ class Sweep:
 
 
 def intervals(sweep: Sweep, seed: int) -> dict[str, Interval]:
-    """95% bootstrap intervals. A resample costs by the number of frauds, not of rows."""
+    """95% bootstrap intervals. The time grows with the number of frauds, not of rows."""
     random, corners = np.random.default_rng(seed), sweep.corners()
     resamples = (corners.resampled(random) for _ in range(RESAMPLES))
     drawn = [(resample.average_precision(), resample.roc_auc()) for resample in resamples]
@@ -111,34 +111,17 @@ def measure(
     }
 
 
-@dataclass(frozen=True)
-class Confusion:
-    """What the alerts came to, by class."""
-
-    caught: int
-    missed: int
-    false_alerts: int
-    passed: int
-
-    @classmethod
-    def of(cls, figures: Figures) -> Self:
-        rows, caught, missed, false_alerts = (
-            int(figures[name] or 0)
-            for name in ("transactions", "frauds_caught", "frauds_missed", "false_alerts")
-        )
-        return cls(caught, missed, false_alerts, rows - caught - missed - false_alerts)
-
-    def figures(self) -> Figures:
-        """Those that `measure` leaves out. The rows must hold both classes."""
-        frauds, genuine = self.caught + self.missed, self.false_alerts + self.passed
-        alerts, quiet = self.caught + self.false_alerts, self.missed + self.passed
-        agreement = self.caught * self.passed - self.missed * self.false_alerts
-        spread = math.sqrt(frauds * genuine * alerts * quiet)
-        return {
-            "mcc": agreement / spread if spread else None,
-            "accuracy": (self.caught + self.passed) / (frauds + genuine),
-            "alerts_per_10000": 10_000 * alerts / (frauds + genuine),
-            "genuine_precision": self.passed / quiet if quiet else None,
-            "genuine_recall": self.passed / genuine,
-            "genuine_f1": f_score(1, self.passed, self.missed, genuine),
-        }
+def figures_by_class(counts: ConfusionCounts) -> Figures:
+    """The further figures that a comparison shows. The rows must hold both classes."""
+    passed, missed = counts.genuine_passed, counts.frauds_missed
+    genuine, not_alerted = passed + counts.false_alerts, passed + missed
+    agreement = counts.frauds_caught * passed - missed * counts.false_alerts
+    spread = math.sqrt(counts.frauds * genuine * counts.alerts * not_alerted)
+    return {
+        "mcc": agreement / spread if spread else None,
+        "accuracy": (counts.frauds_caught + passed) / counts.transactions,
+        "alerts_per_10000": 10_000 * counts.alerts / counts.transactions,
+        "genuine_precision": passed / not_alerted if not_alerted else None,
+        "genuine_recall": passed / genuine,
+        "genuine_f1": f_score(1, passed, missed, genuine),
+    }

@@ -26,9 +26,9 @@ class BestF:
     beta: int
 
     def __call__(self, sweep: Sweep) -> Threshold:
-        merit = f_score(self.beta, sweep.caught, sweep.false_alerts, float(sweep.caught[-1]))
+        f_scores = f_score(self.beta, sweep.caught, sweep.false_alerts, float(sweep.caught[-1]))
         words = f"best F{self.beta} on the validation rows"
-        return Threshold(_just_below(sweep, int(np.argmax(merit))), words)
+        return Threshold(_just_below(sweep, int(np.argmax(f_scores))), words)
 
 
 @dataclass(frozen=True)

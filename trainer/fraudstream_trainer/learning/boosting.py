@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream_trainer.export.forests import Fork, Tree
+from fraudstream_trainer.export.forests import Tree, TreeNode
 from fraudstream_trainer.models import Progress
 
 COMMON = {
@@ -22,7 +22,7 @@ COMMON = {
 
 
 @dataclass(frozen=True)
-class Boosted:
+class BoostedTrees:
     booster: Any
 
     def logits(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -38,16 +38,16 @@ def boost(
     trees: int,
     settings: dict[str, float],
     progress: Progress = lambda fraction, detail: None,
-) -> Boosted:
+) -> BoostedTrees:
     def report(state: Any) -> None:
         progress((state.iteration + 1) / trees, f"tree {state.iteration + 1}")
 
     rows = lightgbm.Dataset(inputs, labels)
-    return Boosted(lightgbm.train(COMMON | settings, rows, trees, callbacks=[report]))
+    return BoostedTrees(lightgbm.train(COMMON | settings, rows, trees, callbacks=[report]))
 
 
 def _tree(node: dict[str, Any]) -> Tree:
     if "leaf_value" in node:
         return float(node["leaf_value"])
     low, high = _tree(node["left_child"]), _tree(node["right_child"])
-    return Fork(node["split_feature"], node["threshold"], low, high)
+    return TreeNode(node["split_feature"], node["threshold"], low, high)

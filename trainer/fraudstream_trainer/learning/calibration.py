@@ -42,7 +42,7 @@ def calibrate(logits: NDArray[np.float64], labels: NDArray[np.bool_]) -> Calibra
     if slope <= 0:
         raise FraudstreamError(
             "the model does not rank frauds above genuine rows in the validation block: "
-            "check --label, or use more rows or more telling columns"
+            "check --label, or use more rows or more informative columns"
         )
     intercept = regression.intercept_[0] - slope * centre
     # The solver's last bits vary with the number of BLAS threads; the model's version must not.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fraudstream_trainer.learning.nets import Layer, Tensor, keras
 
-GENUINE_A_STEP = 240
+GENUINE_PER_STEP = 240
 LEARNING_RATE = 3e-3
 STEPS_AT_ONCE = 100
 
@@ -17,13 +17,13 @@ Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EnsembleSettings:
     """Each step draws a fixed number of each class, so the logits' scale ignores the fraud rate."""
 
     members: int
     hidden: tuple[int, ...]
     steps: int
-    frauds_a_step: int
+    frauds_per_step: int
     weight_decay: float
     fraud_noise: float = 0.0
 
@@ -43,19 +43,19 @@ class Ensemble:
 
 
 def train_ensemble(
-    recipe: Recipe,
+    settings: EnsembleSettings,
     features: Floats,
     labels: NDArray[np.bool_],
     random: np.random.Generator,
     progress: Callable[[float], None],
 ) -> Ensemble:
     """AdamW on cross-entropy, with a cosine schedule and no early stopping."""
-    members = recipe.members
+    members = settings.members
     values = rows = keras.Input((members, features.shape[1]))
     layers: list[Layer] = []
-    for units in (*recipe.hidden, 1):
-        is_logit = len(layers) == len(recipe.hidden)
-        start = math.log(recipe.frauds_a_step / GENUINE_A_STEP) if is_logit else 0.0
+    for units in (*settings.hidden, 1):
+        is_logit = len(layers) == len(settings.hidden)
+        start = math.log(settings.frauds_per_step / GENUINE_PER_STEP) if is_logit else 0.0
         layers.append(
             keras.layers.EinsumDense(
                 "rmi,mio->rmo",
@@ -69,29 +69,29 @@ def train_ensemble(
         values = layers[-1](values)
     net = keras.Model(rows, values)
     optimizer = keras.optimizers.AdamW(
-        keras.optimizers.schedules.CosineDecay(LEARNING_RATE, recipe.steps), recipe.weight_decay
+        keras.optimizers.schedules.CosineDecay(LEARNING_RATE, settings.steps), settings.weight_decay
     )
     optimizer.exclude_from_weight_decay(var_names=["bias"])
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
     net.compile(optimizer, loss, jit_compile=False, steps_per_execution=STEPS_AT_ONCE)
     report = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda step, logs: progress(step / recipe.steps)
+        on_train_batch_end=lambda step, logs: progress(step / settings.steps)
     )
-    draws = _draws(recipe, features[labels], features[~labels], random)
-    net.fit(draws, steps_per_epoch=recipe.steps, shuffle=False, callbacks=[report], verbose=0)
+    draws = _draws(settings, features[labels], features[~labels], random)
+    net.fit(draws, steps_per_epoch=settings.steps, shuffle=False, callbacks=[report], verbose=0)
     return Ensemble([(layer.kernel.numpy(), layer.bias.numpy()[:, None]) for layer in layers])
 
 
 def _draws(
-    recipe: Recipe, frauds: Floats, genuine: Floats, random: np.random.Generator
+    settings: EnsembleSettings, frauds: Floats, genuine: Floats, random: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
-    few, members = recipe.frauds_a_step, recipe.members
-    labels = np.zeros((few + GENUINE_A_STEP, members, 1), np.float32)
+    few, members = settings.frauds_per_step, settings.members
+    labels = np.zeros((few + GENUINE_PER_STEP, members, 1), np.float32)
     labels[:few] = 1
     # All drawn now: Keras reads ahead on a thread, and must not decide what is drawn next.
-    fraud_rows = random.integers(len(frauds), size=(recipe.steps, few, members))
-    genuine_rows = random.integers(len(genuine), size=(recipe.steps, GENUINE_A_STEP, members))
-    noise = random.normal(0, recipe.fraud_noise, (*fraud_rows.shape, frauds.shape[1]))
+    fraud_rows = random.integers(len(frauds), size=(settings.steps, few, members))
+    genuine_rows = random.integers(len(genuine), size=(settings.steps, GENUINE_PER_STEP, members))
+    noise = random.normal(0, settings.fraud_noise, (*fraud_rows.shape, frauds.shape[1]))
     blurred = (frauds[fraud_rows] + noise).astype(np.float32)
     return (
         (np.concatenate([drawn, genuine[rows]]), labels)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fraudstream_trainer.export.graphs import OPSET
 from fraudstream_trainer.learning.quiet import silenced_stderr
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, LayerInfo, TrainingContext
+from fraudstream_trainer.models import FittedModel, LayerInfo, TrainingContext
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -35,8 +35,8 @@ __all__ = [
     "dense",
     "fit_net",
     "keras",
+    "reset_and_seed",
     "scaled",
-    "start_afresh",
     "tf",
 ]
 
@@ -68,16 +68,16 @@ def scaled(values: Tensor, scaling: Scaling) -> Tensor:
 
 def fit_net(
     body: Callable[[Tensor], Tensor],
-    lesson: TrainingContext,
+    context: TrainingContext,
     schedule: Schedule,
     head_initializer: Callable[[], object] = keras.initializers.GlorotUniform,
-) -> Fitted:
+) -> FittedModel:
     """Put one logit on top of `body`, and train it. `body` must create its layers when called.
 
     The logit's bias starts at the log-odds of the training rows. Its sigmoid is in the loss.
     """
-    start_afresh(lesson.seed)
-    training, validation = lesson.training, lesson.validation
+    reset_and_seed(context.seed)
+    training, validation = context.training, context.validation
     raw = keras.Input((len(training.columns),), name="raw")
     base_log_odds = math.log(training.frauds / (len(training) - training.frauds))
     head = keras.layers.Dense(
@@ -97,7 +97,7 @@ def fit_net(
 
     def report(epoch: int, logs: dict[str, float]) -> None:
         detail = f"epoch {epoch + 1}, validation loss {logs['val_loss']:.5f}"
-        lesson.progress((epoch + 1) / schedule.epochs, detail)
+        context.progress((epoch + 1) / schedule.epochs, detail)
 
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=report)]
     if schedule.patience is not None:
@@ -117,7 +117,7 @@ def fit_net(
     return replace(as_fitted(net), epochs=record.history)
 
 
-def as_fitted(net: Layer) -> Fitted:
+def as_fitted(net: Layer) -> FittedModel:
     """Convert a trained Functional net that has one input and gives one logit."""
 
     def native_logits(inputs: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -128,7 +128,7 @@ def as_fitted(net: Layer) -> Fitted:
     signature = [tf.TensorSpec(net.inputs[0].shape, tf.float32, name="raw")]
     with silenced_stderr():
         graph, _ = tf2onnx.convert.from_keras(net, input_signature=signature, opset=OPSET)
-    return Fitted(graph, native_logits, layers=_diagram(net))
+    return FittedModel(graph, native_logits, layers=_diagram(net))
 
 
 def _diagram(net: Layer) -> tuple[LayerInfo, ...]:
@@ -154,7 +154,7 @@ def _describe(step: Layer) -> str:
     return f"{kind} {shape}{', ReLU' if relu else ''}"
 
 
-def start_afresh(seed: int) -> None:
+def reset_and_seed(seed: int) -> None:
     """Call before creating a net's layers: the same seed then gives the same weights."""
     keras.backend.clear_session()
     keras.utils.set_random_seed(seed)

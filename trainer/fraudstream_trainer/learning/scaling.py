@@ -33,9 +33,9 @@ class Scaling:
         low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0).astype(np.float64)
         return cls(median, np.where(high > low, high - low, cls.standard(values).spread))
 
-    def sparing_components(self, labelled: Dataset) -> Self:
+    def except_components(self, dataset: Dataset) -> Self:
         """Leave the ULB file's V1..V28 as they are. Other tables use those names too."""
-        spared = np.isin(labelled.columns, PRINCIPAL_COMPONENTS) & labelled.is_ulb
+        spared = np.isin(dataset.columns, PRINCIPAL_COMPONENTS) & dataset.is_ulb
         return type(self)(np.where(spared, 0, self.centre), np.where(spared, 1, self.spread))
 
     def apply(self, values: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -26,7 +26,7 @@ MODELS = {
     "logistic": "fraudstream_trainer.models.logistic",
     "lightgbm": "fraudstream_trainer.models.lightgbm",
 }
-TAKING_TIME = {"gaussian"}
+USES_TIME_INPUT = {"gaussian"}
 """These get the time column, where there is one, as their last input."""
 DEFAULT_MODEL = "champion"
 
@@ -56,7 +56,7 @@ class LayerInfo:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     """A model before calibration, as ONNX and in its own library.
 
     Both take raw float32 `[batch, k]`, and give a number a row that rises with the log-odds.
@@ -69,11 +69,11 @@ class Fitted:
     epochs: dict[str, list[float]] = field(default_factory=dict)
     """A net's `loss`, `val_loss`, `accuracy` and `val_accuracy`, by epoch."""
     layers: tuple[LayerInfo, ...] = ()
-    refit: "Callable[[], Fitted] | None" = None
+    refit: "Callable[[], FittedModel] | None" = None
     """Learns again, from the validation rows too, with logits on the same scale. The result is
     shipped, under the calibration and the threshold that this one got."""
 
 
-def fit(name: str, lesson: TrainingContext) -> Fitted:
-    fitted: Fitted = importlib.import_module(MODELS[name]).fit(lesson)
+def fit(name: str, context: TrainingContext) -> FittedModel:
+    fitted: FittedModel = importlib.import_module(MODELS[name]).fit(context)
     return fitted

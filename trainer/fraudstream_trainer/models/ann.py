@@ -6,11 +6,11 @@ another layout every input is standardised.
 
 from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, keras, scaled
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 
-def fit(lesson: TrainingContext, batch: int = 32) -> Fitted:
-    scaling = Scaling.standard(lesson.training.inputs).sparing_components(lesson.training)
+def fit(context: TrainingContext, batch: int = 32) -> FittedModel:
+    scaling = Scaling.standard(context.training.inputs).except_components(context.training)
 
     def body(raw: Tensor) -> Tensor:
         hidden = scaled(raw, scaling)
@@ -18,4 +18,4 @@ def fit(lesson: TrainingContext, batch: int = 32) -> Fitted:
             hidden = layer(hidden)
         return hidden
 
-    return fit_net(body, lesson, Schedule(batch, epochs=5))
+    return fit_net(body, context, Schedule(batch, epochs=5))

@@ -6,9 +6,9 @@ Left open by its source: the amount is standardised by the sample's own mean and
 from dataclasses import replace
 
 from fraudstream_trainer.data.samples import balanced_context, sample_notes
-from fraudstream_trainer.models import Fitted, TrainingContext, ann
+from fraudstream_trainer.models import FittedModel, TrainingContext, ann
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    sample = balanced_context(lesson)
-    return replace(ann.fit(sample, batch=8), notes=sample_notes(sample.training, lesson.training))
+def fit(context: TrainingContext) -> FittedModel:
+    sample = balanced_context(context)
+    return replace(ann.fit(sample, batch=8), notes=sample_notes(sample.training, context.training))

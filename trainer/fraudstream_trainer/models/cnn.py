@@ -11,11 +11,11 @@ from dataclasses import replace
 from fraudstream_trainer.data.samples import balanced_context, sample_notes
 from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, keras, scaled
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    sample = balanced_context(lesson)
+def fit(context: TrainingContext) -> FittedModel:
+    sample = balanced_context(context)
 
     def body(raw: Tensor) -> Tensor:
         inputs = scaled(raw, Scaling.standard(sample.training.inputs))
@@ -28,4 +28,4 @@ def fit(lesson: TrainingContext) -> Fitted:
         return dense(64)(keras.layers.Flatten()(image))
 
     fitted = fit_net(body, sample, Schedule(batch=32, epochs=20, patience=5))
-    return replace(fitted, notes=sample_notes(sample.training, lesson.training))
+    return replace(fitted, notes=sample_notes(sample.training, context.training))

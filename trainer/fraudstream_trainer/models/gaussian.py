@@ -1,7 +1,7 @@
 """A normal density for each selected feature, fitted on genuine rows; a low product is fraud.
 
 On the ULB columns the features are its source's: V4, V11, V12, V14, V16 to V19, and the hour. In
-other tables they are the eight most telling columns, the amount as its logarithm, and the hour.
+other tables they are the eight most informative columns, the amount as its logarithm, and the hour.
 The hour reads the time as seconds. It is left out unless the training rows span a whole day.
 
 The score is log(1 + the sum of squared z-scores). That falls as the density rises, and has no
@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.export.graphs import Graph
-from fraudstream_trainer.learning.reduction import most_telling
+from fraudstream_trainer.learning.feature_selection import select_features
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 PUBLISHED_FEATURES = ("V4", "V11", "V12", "V14", "V16", "V17", "V18", "V19")
 HOUR, HOURS_A_DAY = 3600.0, 24.0
@@ -40,7 +40,7 @@ class Features:
             chosen = [columns.index(name) for name in PUBLISHED_FEATURES]
         else:
             untimed = replace(training, inputs=training.inputs[:, :-1]) if timed else training
-            chosen = most_telling(len(PUBLISHED_FEATURES), untimed).tolist()
+            chosen = select_features(len(PUBLISHED_FEATURES), untimed).tolist()
         spans_a_day = timed and np.ptp(training.inputs[:, -1]) >= HOUR * HOURS_A_DAY
         return cls(
             plain=[each for each in chosen if columns[each] != roles.amount],
@@ -84,12 +84,12 @@ class Density:
         return np.asarray(np.square(self.normals.apply(self.features.apply(inputs))).sum(axis=1))
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    density = Density.of(lesson.training)
+def fit(context: TrainingContext) -> FittedModel:
+    density = Density.of(context.training)
     graph = Graph()
     z_scores = density.normals.in_graph(graph, density.features.in_graph(graph))
     logits = graph.op("Log", graph.op("Add", graph.op("ReduceSumSquare", z_scores, axes=[1]), 1.0))
-    return Fitted(
-        graph.model(len(lesson.training.columns), logits),
+    return FittedModel(
+        graph.model(len(context.training.columns), logits),
         lambda inputs: np.log1p(density.squared_z(inputs)),
     )

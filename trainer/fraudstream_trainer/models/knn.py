@@ -12,8 +12,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from fraudstream_trainer.data.samples import at_most, sample_notes, without_duplicates
 from fraudstream_trainer.export.graphs import Graph, squared_distances
-from fraudstream_trainer.learning.reduction import Reduction
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.learning.feature_selection import FeatureSelection
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 SAMPLE = 20_000
 MAJORITY = 3
@@ -22,11 +22,11 @@ SOFTENING = 100.0
 wide gap far from every learnt row above a narrow one among them. It never changes the vote."""
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    distinct = without_duplicates(lesson.training)
-    reduction = Reduction.of(distinct)
-    sample = at_most(SAMPLE, distinct, lesson.seed)
-    points = reduction.apply(sample.inputs)
+def fit(context: TrainingContext) -> FittedModel:
+    distinct = without_duplicates(context.training)
+    selection = FeatureSelection.of(distinct)
+    sample = at_most(SAMPLE, distinct, context.seed)
+    points = selection.apply(sample.inputs)
     classes = (points[~sample.labels], points[sample.labels])
     searches = [
         NearestNeighbors(n_neighbors=min(MAJORITY, len(each)), algorithm="brute").fit(each)
@@ -34,7 +34,7 @@ def fit(lesson: TrainingContext) -> Fitted:
     ]
 
     def native_logits(inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        rows = reduction.apply(inputs)
+        rows = selection.apply(inputs)
         genuine, fraud = (each.kneighbors(rows)[0][:, -1] ** 2 + SOFTENING for each in searches)
         return np.asarray(np.log(genuine / fraud))
 
@@ -42,9 +42,9 @@ def fit(lesson: TrainingContext) -> Fitted:
         return row.op("Log", row.op("Div", *(_deciding_distance(row, each) for each in classes)))
 
     graph = Graph()
-    logits = graph.row_by_row(reduction.in_graph(graph), points.shape[1], logit)
+    logits = graph.row_by_row(selection.in_graph(graph), points.shape[1], logit)
     notes = sample_notes(sample, distinct)
-    return Fitted(graph.model(len(sample.columns), logits), native_logits, notes)
+    return FittedModel(graph.model(len(sample.columns), logits), native_logits, notes)
 
 
 def _deciding_distance(row: Graph, points: NDArray[np.float64]) -> str:

@@ -7,7 +7,7 @@ leaf's step prevent that.
 from fraudstream_trainer.export.forests import sum_of_trees
 from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.boosting import boost
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 TREES = 400
 SETTINGS = {
@@ -20,9 +20,9 @@ SETTINGS = {
 }
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    training, settings = lesson.training, SETTINGS | {"seed": lesson.seed}
-    boosted = boost(training.inputs, training.labels, TREES, settings, lesson.progress)
+def fit(context: TrainingContext) -> FittedModel:
+    training, settings = context.training, SETTINGS | {"seed": context.seed}
+    boosted = boost(training.inputs, training.labels, TREES, settings, context.progress)
     graph = Graph()
     logits = sum_of_trees(graph, graph.input, boosted.trees())
-    return Fitted(graph.model(len(training.columns), logits), boosted.logits)
+    return FittedModel(graph.model(len(training.columns), logits), boosted.logits)

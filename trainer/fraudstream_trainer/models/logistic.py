@@ -5,11 +5,11 @@ from sklearn.linear_model import LogisticRegression
 
 from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    training = lesson.training
+def fit(context: TrainingContext) -> FittedModel:
+    training = context.training
     scaling = Scaling.standard(training.inputs)
     regression = LogisticRegression(solver="newton-cholesky", tol=1e-8)
     regression.fit(scaling.apply(training.inputs), training.labels)
@@ -20,7 +20,7 @@ def fit(lesson: TrainingContext) -> Fitted:
     )
     graph = Graph()
     logits = graph.op("Gemm", scaling.in_graph(graph, graph.input), weights, bias)
-    return Fitted(
+    return FittedModel(
         graph.model(len(training.columns), logits),
         lambda inputs: regression.decision_function(scaling.apply(inputs)),
     )

@@ -7,11 +7,11 @@ of another layout every input is robust-scaled.
 
 from fraudstream_trainer.learning.nets import Schedule, Tensor, dense, fit_net, scaled
 from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    scaling = Scaling.robust(lesson.training.inputs).sparing_components(lesson.training)
+def fit(context: TrainingContext) -> FittedModel:
+    scaling = Scaling.robust(context.training.inputs).except_components(context.training)
 
     def body(raw: Tensor) -> Tensor:
         width = raw.shape[1]
@@ -23,4 +23,4 @@ def fit(lesson: TrainingContext) -> Fitted:
         e = dense(width)(d)
         return dense(width)(e + d + inputs)
 
-    return fit_net(body, lesson, Schedule(batch=1024, epochs=20, patience=4))
+    return fit_net(body, context, Schedule(batch=1024, epochs=20, patience=4))

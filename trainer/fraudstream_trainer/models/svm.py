@@ -8,18 +8,18 @@ from sklearn.svm import SVC
 
 from fraudstream_trainer.data.samples import at_most, sample_notes, without_duplicates
 from fraudstream_trainer.export.graphs import Graph, squared_distances
-from fraudstream_trainer.learning.reduction import Reduction
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.learning.feature_selection import FeatureSelection
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 SAMPLE = 20_000
 GAMMA = 0.01
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    distinct = without_duplicates(lesson.training)
-    reduction = Reduction.of(distinct)
-    sample = at_most(SAMPLE, distinct, lesson.seed)
-    machine = SVC(gamma=GAMMA).fit(reduction.apply(sample.inputs), sample.labels)
+def fit(context: TrainingContext) -> FittedModel:
+    distinct = without_duplicates(context.training)
+    selection = FeatureSelection.of(distinct)
+    sample = at_most(SAMPLE, distinct, context.seed)
+    machine = SVC(gamma=GAMMA).fit(selection.apply(sample.inputs), sample.labels)
 
     def margin(row: Graph) -> str:
         distances = squared_distances(row, machine.support_vectors_)
@@ -27,9 +27,9 @@ def fit(lesson: TrainingContext) -> Fitted:
         return row.op("Gemm", kernel, machine.dual_coef_.T, machine.intercept_)
 
     graph = Graph()
-    margins = graph.row_by_row(reduction.in_graph(graph), len(reduction.positions), margin)
-    return Fitted(
+    margins = graph.row_by_row(selection.in_graph(graph), len(selection.positions), margin)
+    return FittedModel(
         graph.model(len(sample.columns), margins),
-        lambda inputs: machine.decision_function(reduction.apply(inputs)),
+        lambda inputs: machine.decision_function(selection.apply(inputs)),
         sample_notes(sample, distinct),
     )

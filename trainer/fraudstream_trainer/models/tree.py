@@ -9,17 +9,17 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from fraudstream_trainer.data.samples import without_duplicates
-from fraudstream_trainer.export.forests import Fork, Tree, sum_of_trees
+from fraudstream_trainer.export.forests import Tree, TreeNode, sum_of_trees
 from fraudstream_trainer.export.graphs import Graph
-from fraudstream_trainer.learning.reduction import Reduction
-from fraudstream_trainer.models import Fitted, TrainingContext
+from fraudstream_trainer.learning.feature_selection import FeatureSelection
+from fraudstream_trainer.models import FittedModel, TrainingContext
 
 
-def fit(lesson: TrainingContext) -> Fitted:
-    training = without_duplicates(lesson.training)
-    positions = Reduction.of(training).positions
+def fit(context: TrainingContext) -> FittedModel:
+    training = without_duplicates(context.training)
+    positions = FeatureSelection.of(training).positions
     classifier = DecisionTreeClassifier(
-        criterion="entropy", max_depth=6, min_samples_leaf=10, random_state=lesson.seed
+        criterion="entropy", max_depth=6, min_samples_leaf=10, random_state=context.seed
     ).fit(training.inputs[:, positions], training.labels)
     nodes = classifier.tree_
     rate = training.frauds / len(training)
@@ -31,10 +31,10 @@ def fit(lesson: TrainingContext) -> Fitted:
         if low == high:
             return float(log_odds[node])
         column = int(positions[nodes.feature[node]])
-        return Fork(column, float(nodes.threshold[node]), subtree(low), subtree(high))
+        return TreeNode(column, float(nodes.threshold[node]), subtree(low), subtree(high))
 
     graph = Graph()
-    return Fitted(
+    return FittedModel(
         graph.model(len(training.columns), sum_of_trees(graph, graph.input, [subtree(0)])),
         lambda inputs: log_odds[classifier.apply(inputs[:, positions])],
     )

@@ -19,12 +19,12 @@ from fraudstream.reports.figure import (
     percent,
     plot,
 )
-from fraudstream_trainer.evaluation.comparison import BlockEvaluation, Entry
+from fraudstream_trainer.evaluation.comparison import BlockEvaluation, ComparedModel
 from fraudstream_trainer.evaluation.metrics import Sweep, f_score
 
 BLOCK_COLOURS = {"validation": BLUE, "test": ORANGE}
-LEAST_PROBABILITY = 1e-4
-THRESHOLDS = np.union1d(np.geomspace(LEAST_PROBABILITY, 1, 120), np.linspace(0.1, 1, 46))
+MIN_PROBABILITY = 1e-4
+THRESHOLDS = np.union1d(np.geomspace(MIN_PROBABILITY, 1, 120), np.linspace(0.1, 1, 46))
 CALIBRATION_EDGES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.7)
 LEAST_FRAUDS_A_BAND = 4
 MOST_POINTS = 300
@@ -40,35 +40,35 @@ class Costs:
     review: float
 
     @classmethod
-    def assumed(cls, entry: Entry) -> Self:
-        if entry.showings["validation"].block.amounts is None:
+    def assumed(cls, entry: ComparedModel) -> Self:
+        if entry.evaluations["validation"].block.amounts is None:
             return cls(1.0)
         return cls(entry.card.review_cost or USUAL_REVIEW_COST)
 
     def per_10000(
-        self, showing: BlockEvaluation, thresholds: NDArray[np.float64]
+        self, evaluation: BlockEvaluation, thresholds: NDArray[np.float64]
     ) -> NDArray[np.float64]:
-        block = showing.block
+        block = evaluation.block
         amounts = np.full(len(block), REVIEWS_PER_MISS) if block.amounts is None else block.amounts
-        order = np.argsort(showing.scores)
-        unreviewed = np.searchsorted(showing.scores[order], thresholds)
+        order = np.argsort(evaluation.scores)
+        unreviewed = np.searchsorted(evaluation.scores[order], thresholds)
         missed = np.r_[0, np.nancumsum((amounts * block.labels)[order])][unreviewed]
         total: NDArray[np.float64] = missed + self.review * (len(block) - unreviewed)
         return total * 10_000 / len(block)
 
-    def without_alerts(self, showing: BlockEvaluation) -> float:
-        return float(self.per_10000(showing, np.array([np.inf]))[0])
+    def without_alerts(self, evaluation: BlockEvaluation) -> float:
+        return float(self.per_10000(evaluation, np.array([np.inf]))[0])
 
 
-def ranking(entries: Sequence[Entry]) -> str:
+def ranking(entries: Sequence[ComparedModel]) -> str:
     @plot((9.0, 0.6 + 0.3 * len(entries)), (1.4, 0.42, 0.16, 0.1))
     def draw(axes: Axes) -> None:
         for row, entry in enumerate(entries):
-            for place, (block, showing) in enumerate(entry.showings.items()):
-                level = row + 0.3 * (place - (len(entry.showings) - 1) / 2)
+            for place, (block, evaluation) in enumerate(entry.evaluations.items()):
+                level = row + 0.3 * (place - (len(entry.evaluations) - 1) / 2)
                 colour = BLOCK_COLOURS[block]
-                axes.plot(showing.intervals["average_precision"], [level, level], color=colour)
-                axes.plot(showing.sweep.average_precision(), level, "o", ms=4.5, color=colour)
+                axes.plot(evaluation.intervals["average_precision"], [level, level], color=colour)
+                axes.plot(evaluation.sweep.average_precision(), level, "o", ms=4.5, color=colour)
         axes.set_yticks(range(len(entries)), [entry.name for entry in entries])
         axes.set_xlim(max(axes.get_xlim()[0] - 0.05, 0), 1.005)
         axes.set(ylim=(len(entries) - 0.4, -0.6), xlabel="Average precision")
@@ -77,7 +77,7 @@ def ranking(entries: Sequence[Entry]) -> str:
 
 
 @plot()
-def precision_recall(axes: Axes, entry: Entry, field: Sequence[Entry]) -> None:
+def precision_recall(axes: Axes, entry: ComparedModel, field: Sequence[ComparedModel]) -> None:
     def curve(sweep: Sweep, colour: str, width: float) -> None:
         every = -(-len(sweep.scores) // MOST_POINTS)
         recall, precision = (values[::-every][::-1] for values in (sweep.recall, sweep.precision))
@@ -85,10 +85,10 @@ def precision_recall(axes: Axes, entry: Entry, field: Sequence[Entry]) -> None:
         axes.plot(*points, drawstyle="steps-pre", color=colour, lw=width)
 
     for other in field:
-        curve(other.showings["validation"].sweep, GREY, 0.6)
-    for block, showing in reversed(entry.showings.items()):
-        colour, figures = BLOCK_COLOURS[block], showing.figures
-        curve(showing.sweep, colour, 1.5)
+        curve(other.evaluations["validation"].sweep, GREY, 0.6)
+    for block, evaluation in reversed(entry.evaluations.items()):
+        colour, figures = BLOCK_COLOURS[block], evaluation.figures
+        curve(evaluation.sweep, colour, 1.5)
         if figures["precision"] is not None:
             point = np.array([figures["recall"], figures["precision"]])
             axes.plot(*point, "o", color=colour, mec="white", zorder=3)
@@ -114,20 +114,22 @@ def reliability(
 
 
 @plot()
-def calibration(axes: Axes, entry: Entry) -> None:
+def calibration(axes: Axes, entry: ComparedModel) -> None:
     _probability_axis(axes, "Score")
     axes.set(yscale="log", ylim=axes.get_xlim(), ylabel="Share that was fraud")
     label_decades(axes.yaxis, percent)
-    axes.plot([LEAST_PROBABILITY, 1], [LEAST_PROBABILITY, 1], color=GREY)
-    for block, showing in reversed(entry.showings.items()):
-        points = np.maximum(reliability(showing.block.labels, showing.scores), LEAST_PROBABILITY)
+    axes.plot([MIN_PROBABILITY, 1], [MIN_PROBABILITY, 1], color=GREY)
+    for block, evaluation in reversed(entry.evaluations.items()):
+        points = np.maximum(
+            reliability(evaluation.block.labels, evaluation.scores), MIN_PROBABILITY
+        )
         axes.plot(*points, "o-", ms=3.5, lw=1, color=BLOCK_COLOURS[block])
 
 
 @plot()
-def threshold_sweep(axes: Axes, entry: Entry) -> None:
-    showing = entry.showings["validation"]
-    sweep = Sweep.of(showing.block.labels, showing.scores)
+def threshold_sweep(axes: Axes, entry: ComparedModel) -> None:
+    evaluation = entry.evaluations["validation"]
+    sweep = Sweep.of(evaluation.block.labels, evaluation.scores)
     steps = np.searchsorted(-sweep.scores, -THRESHOLDS, side="right") - 1
     f2 = f_score(2, sweep.caught, sweep.false_alerts, float(sweep.caught[-1]))
     for values, colour in ((sweep.precision, GREEN), (sweep.recall, INK), (f2, BLUE)):
@@ -137,23 +139,25 @@ def threshold_sweep(axes: Axes, entry: Entry) -> None:
 
 
 @plot()
-def cost(axes: Axes, entry: Entry, costs: Costs) -> None:
-    idle = {block: costs.without_alerts(showing) for block, showing in entry.showings.items()}
-    for block, showing in reversed(entry.showings.items()):
+def cost(axes: Axes, entry: ComparedModel, costs: Costs) -> None:
+    idle = {
+        block: costs.without_alerts(evaluation) for block, evaluation in entry.evaluations.items()
+    }
+    for block, evaluation in reversed(entry.evaluations.items()):
         colour = BLOCK_COLOURS[block]
-        axes.plot(THRESHOLDS, costs.per_10000(showing, THRESHOLDS), color=colour)
+        axes.plot(THRESHOLDS, costs.per_10000(evaluation, THRESHOLDS), color=colour)
         axes.axhline(idle[block], color=colour, lw=0.8, ls=":")
     axes.set(ylim=(0, 1.3 * max(*idle.values(), costs.review)), ylabel="Cost per 10,000")
     axes.yaxis.set_major_formatter(compact)
     _threshold_axis(axes, entry)
 
 
-def _threshold_axis(axes: Axes, entry: Entry) -> None:
+def _threshold_axis(axes: Axes, entry: ComparedModel) -> None:
     _probability_axis(axes, "Threshold")
     if entry.card.review_cost is None:
-        axes.axvline(max(entry.card.threshold, LEAST_PROBABILITY), color=INK, lw=0.8, ls="--")
+        axes.axvline(max(entry.card.threshold, MIN_PROBABILITY), color=INK, lw=0.8, ls="--")
 
 
 def _probability_axis(axes: Axes, label: str) -> None:
-    axes.set(xscale="log", xlim=(0.8 * LEAST_PROBABILITY, 1.25), xlabel=label)
+    axes.set(xscale="log", xlim=(0.8 * MIN_PROBABILITY, 1.25), xlabel=label)
     label_decades(axes.xaxis, percent)

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Batch
 from fraudstream.reports.figure import RED, SLATE, WIDE, compact, percent, plot
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.data.splits import Split
@@ -28,29 +29,16 @@ class Feature:
 
 
 def all_rows(split: Split) -> Dataset:
-    joined: dict[str, Any] = {
-        field: np.concatenate([getattr(block, field) for block in split.blocks.values()])
-        for field in ("inputs", "labels", "times", "amounts")
-        if getattr(split.training, field) is not None
-    }
-    return replace(split.training, **joined)
+    blocks = split.blocks.values()
+    batch = Batch.concatenate([block.batch for block in blocks])
+    return replace(split.training, batch=batch, inputs=np.vstack([b.inputs for b in blocks]))
 
 
-def duplicates(labelled: Dataset) -> NDArray[np.bool_]:
-    """Which rows repeat an earlier row's inputs, time and label."""
-    times = [] if labelled.times is None else [labelled.times]
-    table = np.ascontiguousarray(np.column_stack([labelled.inputs, labelled.labels, *times]))
-    _, firsts = np.unique(table.view(f"V{table[0].nbytes}").ravel(), return_index=True)
-    repeats = np.ones(len(labelled), np.bool_)
-    repeats[firsts] = False
-    return repeats
-
-
-def features(labelled: Dataset) -> list[Feature]:
+def features(dataset: Dataset) -> list[Feature]:
     """The inputs by class, from those that tell the classes apart best."""
     found = []
-    for name, values in zip(labelled.columns, labelled.inputs.T, strict=True):
-        _, genuine, fraud = histograms = _histograms(values.astype(np.float64), labelled.labels)
+    for name, values in zip(dataset.columns, dataset.inputs.T, strict=True):
+        _, genuine, fraud = histograms = _histograms(values.astype(np.float64), dataset.labels)
         found.append((name, float(np.abs(genuine - fraud).sum() / 2), histograms))
     found.sort(key=itemgetter(1), reverse=True)
     return [Feature(name, apart, _feature(*drawn)) for name, apart, drawn in found[:MOST_PLOTTED]]

@@ -13,26 +13,26 @@ from fraudstream_trainer.learning.scaling import Scaling
 FEATURES = 10
 
 
-def most_telling(count: int, labelled: Dataset) -> NDArray[np.intp]:
+def select_features(count: int, dataset: Dataset) -> NDArray[np.intp]:
     """The columns in which the classes' means lie the most standard deviations apart."""
     frauds, genuine = (
-        labelled.inputs[rows].mean(axis=0, dtype=np.float64)
-        for rows in (labelled.labels, ~labelled.labels)
+        dataset.inputs[rows].mean(axis=0, dtype=np.float64)
+        for rows in (dataset.labels, ~dataset.labels)
     )
-    gaps = np.abs(frauds - genuine) / Scaling.standard(labelled.inputs).spread
+    gaps = np.abs(frauds - genuine) / Scaling.standard(dataset.inputs).spread
     return np.sort(np.argsort(-gaps, kind="stable")[:count])
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """The inputs of `mlp`, `tree`, `knn` and `svm`: the ten most telling columns, standardised."""
+class FeatureSelection:
+    """The inputs of `mlp`, `tree`, `knn` and `svm`: the ten best columns, standardised."""
 
     positions: NDArray[np.intp]
     scaling: Scaling
 
     @classmethod
     def of(cls, training: Dataset) -> Self:
-        positions = most_telling(FEATURES, training)
+        positions = select_features(FEATURES, training)
         return cls(positions, Scaling.standard(training.inputs[:, positions]))
 
     def apply(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
