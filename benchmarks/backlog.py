@@ -65,10 +65,10 @@ def fill(settings, data, model, rows, wire_format):
     Replay(settings, feed, RUN, speed=math.inf, wire_format=wire_format).run(threading.Event())
 
     expected, fraud = set(), None
-    for stretch in feed:
-        if (alerts := alerting(model, stretch.rows)).any():
-            expected.update(stretch.rows.ids[alerts])
-            fraud = stretch.data(alerts.nonzero()[0][:1])
+    for batch in feed:
+        if (alerts := alerting(model, batch.rows)).any():
+            expected.update(batch.rows.ids[alerts])
+            fraud = batch.data(alerts.nonzero()[0][:1])
 
     producer = Producer({"bootstrap.servers": settings.bootstrap})
     encoder = ENCODERS[wire_format](tuple(fraud), RUN)

@@ -55,11 +55,9 @@ class Load:
 
     def __init__(self, stand):
         self._frauds, self._others = [], []
-        for stretch in first_rows(stand.data, stand.model, POOL_ROWS):
-            rows = stretch.rows
-            values = JsonEncoder(stretch.table.columns, RUN).encode(
-                [""] * len(rows), stretch.data()
-            )
+        for batch in first_rows(stand.data, stand.model, POOL_ROWS):
+            rows = batch.rows
+            values = JsonEncoder(batch.table.columns, RUN).encode([""] * len(rows), batch.data())
             for value, alerts in zip(values, alerting(stand.model, rows), strict=True):
                 (self._frauds if alerts else self._others).append(value.removeprefix(b'{"id":"'))
 

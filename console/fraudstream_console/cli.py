@@ -60,7 +60,7 @@ def fraudstream() -> None:
 
 
 def main() -> None:
-    """Run the command line. Exits 0, 1 (failed) or 2 (wrong call)."""
+    """Run the command line. Exits 0, 1 (failed) or 2 (usage error)."""
     # numpy's BLAS threads spin at start-up, and nothing here gains from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

@@ -32,7 +32,7 @@ def stop_signal() -> Iterator[threading.Event]:
             signal.signal(each, handler)
 
 
-class Say(logging.Handler):
+class TerminalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage(), record.levelname.lower())
 
@@ -46,7 +46,7 @@ def show_log() -> None:
         "fraudstream_console",
     ):
         logger = logging.getLogger(package)
-        logger.handlers = [Say()]
+        logger.handlers = [TerminalHandler()]
         logger.setLevel(logging.INFO)
 
 

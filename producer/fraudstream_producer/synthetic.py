@@ -3,7 +3,9 @@
 It holds no real row. It shows the pipeline at work, and says nothing of a model's quality.
 """
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pyarrow as pa
 
 from fraudstream.batch.arrays import from_numpy
 from fraudstream.batch.roles import ULB_COLUMNS
+from fraudstream.tables import Source
 from fraudstream.tables.writing import table_writer
 
 FRAUD_RATE = 0.0017
@@ -76,3 +79,11 @@ def write_synthetic(path: Path, rows: int, seed: int = 0, fraud_rate: float = FR
     with table_writer(path) as write:
         for part in synthetic_rows(rows, seed, fraud_rate):
             write(part)
+
+
+@contextmanager
+def synthetic_source(rows: int) -> Iterator[Source]:
+    """A temporary file of synthetic rows, which is deleted when the block ends."""
+    with tempfile.TemporaryDirectory(prefix="fraudstream-synthetic-") as folder:
+        write_synthetic(path := Path(folder, "synthetic.parquet"), rows)
+        yield Source(path)

@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from fraudstream.errors import UsageError
 from fraudstream_console.cli import fraudstream
 from fraudstream_console.loadtest.audit import Audit
-from fraudstream_console.loadtest.generator import Generator, Sending
+from fraudstream_console.loadtest.generator import LoadGenerator, SentStep
 from fraudstream_console.loadtest.measurement import measure_paced
-from fraudstream_console.loadtest.monitor import Sample
-from fraudstream_console.loadtest.plan import SEARCH_PRECISION, Caps, Plan, Step, next_rate
-from fraudstream_console.loadtest.pool import Pool
-from fraudstream_console.loadtest.result import Result
+from fraudstream_console.loadtest.monitor import ProgressSample
+from fraudstream_console.loadtest.plan import SEARCH_PRECISION, Caps, LoadPlan, Step, next_rate
+from fraudstream_console.loadtest.pool import MessagePool
+from fraudstream_console.loadtest.result import LoadTestResult
 from tests.topics import FRAUD, GENUINE
 
-PLAN = Plan("fixed", (1000,), 1, 1, None, None, Caps(1e6, 1e3, 600), None, None)
-POOL = Pool("run", None, [(b"quiet ", b"")], [(b"alert ", b"")], 0.01)
+PLAN = LoadPlan("fixed", (1000,), 1, 1, None, None, Caps(1e6, 1e3, 600), None, None)
+POOL = MessagePool("run", None, [(b"quiet ", b"")], [(b"alert ", b"")], 0.01)
 CLEAN = Audit.of(10, 10, 0, [1], [1])
 
 
@@ -47,7 +47,7 @@ CLEAN = Audit.of(10, 10, 0, [1], [1])
 )
 def test_a_wrong_call_is_refused_before_any_connection(arguments, cause, tmp_path, monkeypatch):
     monkeypatch.setenv("FRAUDSTREAM_ALERTS_TOPIC", "desk")
-    monkeypatch.setattr("fraudstream_console.loadtest.target.Choice.open", None)
+    monkeypatch.setattr("fraudstream_console.loadtest.target.TargetOptions.open", None)
     rows = tmp_path / "rows.csv"
     table = (FRAUD, FRAUD.values(), GENUINE.values())
     rows.write_text("\n".join(",".join(map(str, row)) for row in table))
@@ -89,25 +89,27 @@ class SlowWriter:
 def measured(sending, seen_at):
     """With scorers that keep up."""
     start, step = sending.started, sending.step
-    samples = [Sample(start + at, *[int(at * step.rate)] * 2, 0, 0, 0) for at in (0, step.seconds)]
+    samples = [
+        ProgressSample(start + at, *[int(at * step.rate)] * 2, 0, 0, 0) for at in (0, step.seconds)
+    ]
     return measure_paced(sending, list(zip(sending.alerting, seen_at, strict=True)), samples)
 
 
 def test_a_stalled_generator_keeps_its_schedule_and_is_named_as_the_limit():
     writer = SlowWriter(stall=0.4)
-    sending = Generator(writer, POOL, lambda: None).send(Step(2000, 1200), 1000, math.inf)
+    sending = LoadGenerator(writer, POOL, lambda: None).send(Step(2000, 1200), 1000, math.inf)
     assert [int(value[6:]) for value in writer.values] == list(range(1200))
     assert [n for n, value in enumerate(writer.values) if b"alert" in value] == [*sending.alerting]
     assert (writer.times >= sending.due(np.arange(1200))).all()
 
     step = measured(sending, np.array(writer.times)[sending.alerting])
     assert step.latency_ms["p99"] > 350
-    assert "the generator" in Result(PLAN, [step], CLEAN, [], 0.01, [], None).notes()[0]
+    assert "the generator" in LoadTestResult(PLAN, [step], CLEAN, [], 0.01, [], None).notes()[0]
 
 
 def test_a_generator_that_overruns_stops_at_the_cap_on_seconds():
     writer = SlowWriter(stall=0.3)
-    sending = Generator(writer, POOL, lambda: None).send(Step(50_000, 5000), 1000, 0.2)
+    sending = LoadGenerator(writer, POOL, lambda: None).send(Step(50_000, 5000), 1000, 0.2)
     assert len(writer.values) == len(sending.numbers) < 5000
     assert sending.alerting.max() < len(writer.values)
 
@@ -115,7 +117,7 @@ def test_a_generator_that_overruns_stops_at_the_cap_on_seconds():
 def step_with(rate, milliseconds):
     """A second of warm-up whose alerts take a minute, then one whose alerts take as given."""
     numbers = np.arange(2 * rate)
-    sending = Sending(Step(rate, 2 * rate, rate), range(2 * rate), numbers, 0, 2, np.zeros(9))
+    sending = SentStep(Step(rate, 2 * rate, rate), range(2 * rate), numbers, 0, 2, np.zeros(9))
     return measured(sending, sending.due(numbers) + np.repeat([60, milliseconds / 1000], rate))
 
 
@@ -138,12 +140,14 @@ def test_warm_up_is_left_out():
 )
 def test_the_bounds_decide_whether_it_passes(bounds, failure):
     steps = [step_with(1000, 10), step_with(2000, 80)]
-    failures = Result(replace(PLAN, **bounds), steps, CLEAN, [], 0.01, [], None).failures()
+    failures = LoadTestResult(replace(PLAN, **bounds), steps, CLEAN, [], 0.01, [], None).failures()
     assert [failure in each for each in failures] == ([True] if failure else [])
 
 
 def test_a_test_that_was_cut_short_fails():
-    assert Result(PLAN, [step_with(1000, 1)], CLEAN, [], 0.01, [], "why").failures() == ["why"]
+    assert LoadTestResult(PLAN, [step_with(1000, 1)], CLEAN, [], 0.01, [], "why").failures() == [
+        "why"
+    ]
 
 
 def test_the_audit_counts_what_was_not_scored_and_what_should_not_alert():

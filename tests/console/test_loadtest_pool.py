@@ -11,7 +11,7 @@ from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.record import Record
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
-from fraudstream_console.commands.loadtest import read_pool
+from fraudstream_console.loadtest.pool import read_pool
 from fraudstream_consumer.processing import MessagePipeline
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -70,7 +70,7 @@ def fetch_all(jars: list[Jar]) -> None:
 
 
 def fetch(jar: Jar) -> None:
-    """Download one jar. It enters the cache whole and checked, or not at all."""
+    """Download one jar. It is put in the cache only if it is complete and its hash is right."""
     from jgo.maven import MavenContext
 
     mirror = os.environ.get("FRAUDSTREAM_MAVEN_REPOSITORY")

@@ -41,7 +41,7 @@ def local_broker(
     """
     port = port or free_port()
     settings = {**ONE_NODE, **listeners(port, free_port(port)), **properties}
-    with claimed(directory) if directory else tethered_directory() as home:
+    with locked(directory) if directory else tethered_directory() as home:
         node = Node(home, port, settings, ["--cluster-id", new_cluster_id()])
         try:
             node.start()
@@ -68,7 +68,7 @@ def listeners(port: int, controller_port: int) -> dict[str, str]:
 
 
 @contextmanager
-def claimed(directory: Path) -> Iterator[Path]:
+def locked(directory: Path) -> Iterator[Path]:
     """Keep other brokers out of `directory`."""
     if "," in str(directory.absolute()):
         raise FraudstreamError(

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 
 @contextmanager
-def after_our_death(script: str, *arguments: str) -> Iterator[int]:
+def run_if_killed(script: str, *arguments: str) -> Iterator[int]:
     """Run a shell script if this process dies inside the block. Yields its process group."""
     with subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; read -r _; {script}", "tether", *arguments],
@@ -32,7 +32,7 @@ def after_our_death(script: str, *arguments: str) -> Iterator[int]:
 def tethered_process(command: Sequence[str], output: BinaryIO) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` out of reach of the terminal's Ctrl-C; it is gone when the block ends."""
     with (
-        after_our_death("kill -s KILL 0") as group,
+        run_if_killed("kill -s KILL 0") as group,
         subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=group
         ) as process,
@@ -49,6 +49,6 @@ def tethered_directory() -> Iterator[Path]:
     """A temporary folder for a tethered process, which gets a moment to die before the removal."""
     with (
         tempfile.TemporaryDirectory(prefix="fraudstream-kafka-") as directory,
-        after_our_death('sleep 1; rm -rf -- "$1"', directory),
+        run_if_killed('sleep 1; rm -rf -- "$1"', directory),
     ):
         yield Path(directory)

@@ -18,15 +18,15 @@ def data() -> None:
 
 @data.command(epilog="Example: fraudstream data fetch --out creditcard.csv")
 @click.option("--out", type=FILE, default="creditcard.csv", metavar="FILE")
-@click.option("--url", help="A mirror of the file; the hash is checked all the same.")
+@click.option("--url", help="A mirror of the file. The hash is still checked.")
 @json_option
 def fetch(out: Path, url: str | None, as_json: bool) -> None:
     """Download the ULB card data (151 MB) and check its hash."""
-    from fraudstream_console.download import ULB_URL, fetch_ulb
+    from fraudstream_producer.download import ULB_URL, fetch_ulb
 
     with progress("downloading") as update:
         downloaded = fetch_ulb(url or ULB_URL, out, update)
-    say("collected and labelled by Worldline and the Machine Learning Group of ULB")
+    say("the data was collected and labelled by Worldline and the Machine Learning Group of ULB")
     say(f"{out} is ready; try: fraudstream demo {shlex.quote(str(out))}")
     if as_json:
         show_json({"out": str(out), "downloaded": downloaded})

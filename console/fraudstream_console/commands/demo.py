@@ -2,7 +2,6 @@
 
 import math
 import signal
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,17 +52,18 @@ def demo(
     stay: bool,
     as_json: bool,
 ) -> None:
-    """Run a local Kafka, a replay, the scorer, a subscriber and the dashboard, and sum up.
+    """Run a local Kafka, a replay, the scorer, a subscriber and the dashboard.
 
     Without DATA the feed is synthetic.
     """
     from fraudstream.kafka.settings import KafkaSettings
     from fraudstream.model.scoring import OnnxModel
     from fraudstream_console.broker import local_broker
-    from fraudstream_console.demo.answer_key import AnswerKey
-    from fraudstream_console.demo.page import offered_dashboard
+    from fraudstream_console.demo.dashboard import optional_dashboard
+    from fraudstream_console.demo.ground_truth import GroundTruth
     from fraudstream_console.demo.pipeline import DemoRun
     from fraudstream_console.demo.summary import Summary
+    from fraudstream_producer.synthetic import synthetic_source
 
     if source is not None and source.is_pipe:
         raise UsageError("the demo reads its data twice: give a file, not a pipe")
@@ -73,18 +73,17 @@ def demo(
     with ExitStack() as stack:
         if source is None:
             say(f"this feed is synthetic; {GET_THE_REAL_FILE}")
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="fraudstream-demo-"))
-            source = synthetic_source(Path(folder), math.ceil(seconds * SYNTHETIC_RATE))
+            source = stack.enter_context(synthetic_source(math.ceil(seconds * SYNTHETIC_RATE)))
         with progress("reading the data"):
-            key = AnswerKey.read(source, model)
-        rows = len(key.learnt)
+            truth = GroundTruth.read(source, model)
+        rows = len(truth.learnt)
         broker = stack.enter_context(local_broker(port))
         say(f"Kafka is on {broker.bootstrap}; sending {rows:,} transactions in {seconds:g} s")
         settings = KafkaSettings.model_validate({"bootstrap": broker.bootstrap, "client": client})
-        address = stack.enter_context(offered_dashboard(settings))
-        outcomes = address is not None and key.labels is not None
-        if outcomes and key.learnt.any():
-            say("unlike the summary below, it also counts the rows that the model learnt from")
+        address = stack.enter_context(optional_dashboard(settings))
+        outcomes = address is not None and truth.labels is not None
+        if outcomes and truth.learnt.any():
+            say("unlike the summary, the dashboard also counts rows that the model learnt from")
         pipeline = DemoRun(settings, model, source, rows / seconds, outcomes=outcomes)
         alerted, latencies = show_alerts(pipeline, rows)
 
@@ -94,8 +93,8 @@ def demo(
             synthetic=synthetic,
             transactions=totals.transactions,
             dead_letters=totals.dead_letters,
-            learnt_rows=int(key.learnt[:sent].sum()),
-            quality=key.mark(alerted, sent),
+            learnt_rows=int(truth.learnt[:sent].sum()),
+            quality=truth.evaluate(alerted, sent),
             seconds=pipeline.seconds,
             latencies=latencies,
         )
@@ -117,14 +116,6 @@ def show_summary(summary: "Summary", as_json: bool) -> None:
     if summary.synthetic:
         say("")
         say(f"these figures come from synthetic data; {GET_THE_REAL_FILE}")
-
-
-def synthetic_source(folder: Path, rows: int) -> Source:
-    from fraudstream_producer.synthetic import write_synthetic
-
-    path = folder / "synthetic.parquet"
-    write_synthetic(path, rows)
-    return Source(path)
 
 
 def show_alerts(pipeline: "DemoRun", rows: int) -> tuple[set[str], list[float]]:

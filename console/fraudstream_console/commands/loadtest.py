@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,13 +18,9 @@ from fraudstream_console.running import live_progress, stop_signal
 
 if TYPE_CHECKING:
     from fraudstream.kafka.settings import KafkaSettings
-    from fraudstream.model.scoring import OnnxModel
     from fraudstream.tables import Source
-    from fraudstream_console.loadtest.plan import Plan
-    from fraudstream_console.loadtest.pool import Pool
-    from fraudstream_console.loadtest.result import Result
-
-SYNTHETIC_ROWS = 100_000
+    from fraudstream_console.loadtest.plan import LoadPlan
+    from fraudstream_console.loadtest.result import LoadTestResult
 
 
 @click.command(epilog="Example: fraudstream loadtest --rate 10000 --max-p99 250 --report load.html")
@@ -35,7 +30,7 @@ SYNTHETIC_ROWS = 100_000
     "wire_format",
     type=click.Choice(["json", "avro"]),
     default="json",
-    help="Of the transactions.",
+    help="The format of the messages.",
 )
 @click.option("--workers", type=click.IntRange(1, 256), help="Scorers to start.  [default: 1]")
 @model_option("loadtest", "The scorers' model; the shipped one unless given.")
@@ -49,7 +44,7 @@ SYNTHETIC_ROWS = 100_000
 def loadtest(
     settings: "KafkaSettings",
     source: "Source | None",
-    plan: "Plan",
+    plan: "LoadPlan",
     wire_format: str,
     workers: int | None,
     model_file: Path | None,
@@ -66,13 +61,14 @@ def loadtest(
     """
     from fraudstream.files import whole_file
     from fraudstream.model.scoring import OnnxModel
+    from fraudstream_console.loadtest.pool import read_pool
     from fraudstream_console.loadtest.run import LoadTest
-    from fraudstream_console.loadtest.target import Choice
+    from fraudstream_console.loadtest.target import TargetOptions
     from fraudstream_console.loadtest.topics import TOPIC_FIELDS
 
     given = click.get_current_context().params
     named = {field: given[field] for field in TOPIC_FIELDS if given.get(field) is not None}
-    choice = Choice(settings, named, group, workers, model_file, wire_format == "avro")
+    options = TargetOptions(settings, named, group, workers, model_file, wire_format == "avro")
     with ExitStack() as outputs:
         if report is not None:
             from fraudstream_console.loadtest.page import loadtest_page
@@ -88,7 +84,7 @@ def loadtest(
         say(f"load: {plan}; data: {data}, as {wire_format} of up to {pool.message_bytes} bytes")
         say(f"caps: {plan.caps}")
         with stop_signal() as stop, ExitStack() as stack:
-            target = choice.open(stack, run)
+            target = options.open(stack, run)
             test = LoadTest(stack, target, pool, plan, stop)
             with live_progress("load test", test.status):
                 result = test.run()
@@ -99,7 +95,7 @@ def loadtest(
             "model": f"{model.card.name} {model.card.version}",
             "client": settings.client,
             "bootstrap": target.cluster.settings.bootstrap,
-            "local_broker": choice.local,
+            "local_broker": options.local,
             "topic": target.cluster.settings.topic,
             "group": target.group,
             "workers": target.scorers and target.scorers.count,
@@ -112,27 +108,7 @@ def loadtest(
         raise FraudstreamError(f"the load test failed: {'; '.join(failures)}")
 
 
-def read_pool(source: "Source | None", model: "OnnxModel", wire_format: str, run: str) -> "Pool":
-    from fraudstream.batch.roles import ULB_COLUMNS
-    from fraudstream_console.commands.demo import synthetic_source
-    from fraudstream_console.loadtest.pool import Pool
-
-    if model.card.history is not None:
-        raise UsageError(
-            f"model {model.card.name} uses card history, so the alerts of repeated rows cannot be "
-            "audited: give a --model without history, or time this one with replay --speed max"
-        )
-    if source is not None:
-        return Pool.read(source, model, wire_format, run)
-    if not set(model.card.features.names) <= set(ULB_COLUMNS):
-        raise UsageError(
-            f"synthetic rows lack the inputs of model {model.card.name}: name a file as DATA"
-        )
-    with tempfile.TemporaryDirectory(prefix="fraudstream-loadtest-") as folder:
-        return Pool.read(synthetic_source(Path(folder), SYNTHETIC_ROWS), model, wire_format, run)
-
-
-def show(result: "Result", setup: dict[str, object], as_json: bool) -> None:
+def show(result: "LoadTestResult", setup: dict[str, object], as_json: bool) -> None:
     from fraudstream_console.loadtest.table import result_lines
 
     if as_json:

@@ -17,7 +17,7 @@ from fraudstream_producer.replay import Replay
 
 
 class DemoRun:
-    """The three share nothing but Kafka. Each is the code of its own command."""
+    """The three communicate only through Kafka, and run the same code as their commands."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class DemoRun:
                 abandon.set()
 
     def _send(self, scoring: Future[None], stop: threading.Event) -> None:
-        while not self.scorer.status().lag:  # Its start-up is no part of the latency.
+        while not self.scorer.status().lag:  # Its start-up must not count as latency.
             if scoring.done():
                 return
             time.sleep(0.02)

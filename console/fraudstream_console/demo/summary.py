@@ -1,4 +1,4 @@
-"""What the demo ends with."""
+"""The summary that the demo prints at its end."""
 
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class Summary:
             return {"Quality": "not known: the file has no label"}
         lines: dict[str, object] = {}
         if self.learnt_rows:
-            lines["Judged on"] = (
+            lines["Evaluated on"] = (
                 f"{quality.transactions:,} rows; the {self.learnt_rows:,} that the model "
                 "learnt from are left out"
             )

@@ -1,4 +1,4 @@
-"""Holds what came out against what went in."""
+"""Compares the alerts that arrived with the transactions that were sent."""
 
 from collections import Counter
 from collections.abc import Iterable

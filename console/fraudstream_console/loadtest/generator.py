@@ -1,4 +1,4 @@
-"""Sends a step open-loop: each message when it is due, whatever became of those before it."""
+"""Sends each message when it is due, without waiting for the earlier ones (open loop)."""
 
 import time
 from collections.abc import Callable
@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from fraudstream.kafka.interface import Writer
 from fraudstream_console.loadtest.plan import Step
-from fraudstream_console.loadtest.pool import Pool
+from fraudstream_console.loadtest.pool import MessagePool
 from fraudstream_producer.pacing import AtRate, Seconds, when_due
 
-MADE_AT_ONCE = 1000
+BATCH_SIZE = 1000
 
 Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Sending:
+class SentStep:
     """What the broker acknowledged of a step. Messages are numbered through the whole test."""
 
     step: Step
@@ -38,26 +38,26 @@ class Sending:
         return self.started + self.step.warm_up / self.step.rate, self.started + self.step.seconds
 
 
-class Generator:
+class LoadGenerator:
     """`check` is called between sends, and raises to end the test."""
 
-    def __init__(self, writer: Writer, pool: Pool, check: Callable[[], None]) -> None:
+    def __init__(self, writer: Writer, pool: MessagePool, check: Callable[[], None]) -> None:
         self._writer = writer
         self._pool = pool
         self._check = check
         self._random = np.random.default_rng(0)
         self.sent = 0
 
-    def send(self, step: Step, alerts: int, time_limit: float) -> Sending:
-        """What is not sent after `time_limit` seconds is left unsent."""
+    def send(self, step: Step, alerts: int, time_limit: float) -> SentStep:
+        """Send the step, but stop after `time_limit` seconds."""
         first, pace = self.sent, AtRate(step.rate)
-        alerting = first + self._places_of_alerts(step, alerts)
+        alerting = first + self._alert_positions(step, alerts)
         delays: list[float] = []
         started = time.monotonic()
-        for start in range(first, first + step.count, MADE_AT_ONCE):
+        for start in range(first, first + step.count, BATCH_SIZE):
             if time.monotonic() - started > time_limit:
                 break
-            numbers = range(start, min(start + MADE_AT_ONCE, first + step.count))
+            numbers = range(start, min(start + BATCH_SIZE, first + step.count))
             low, high = alerting.searchsorted([numbers.start, numbers.stop])
             messages = self._pool.messages(numbers, alerting[low:high].tolist())
             late = self._send_when_due(*messages, started + pace.due(len(numbers), None))
@@ -65,12 +65,12 @@ class Generator:
             delays += measured[:: 1 + step.measured // 100_000].tolist()
         self._writer.flush()
         sent, finished = range(first, self.sent), time.monotonic()
-        return Sending(
+        return SentStep(
             step, sent, alerting[alerting < self.sent], started, finished, np.array(delays)
         )
 
-    def _places_of_alerts(self, step: Step, alerts: int) -> Numbers:
-        """At random, since evenly spaced alerts would never wait for each other's commits."""
+    def _alert_positions(self, step: Step, alerts: int) -> Numbers:
+        """Random, because evenly spaced alerts would never wait for each other's commits."""
         warming = self._random.choice(step.warm_up, step.warm_up * alerts // step.measured, False)
         measured = step.warm_up + self._random.choice(step.measured, alerts, False)
         return np.sort(np.concatenate([warming, measured]))

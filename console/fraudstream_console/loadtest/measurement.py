@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fraudstream_console.loadtest.generator import Sending
-from fraudstream_console.loadtest.monitor import Sample
+from fraudstream_console.loadtest.generator import SentStep
+from fraudstream_console.loadtest.monitor import ProgressSample
 from fraudstream_console.loadtest.plan import SAMPLES_NEEDED
 from fraudstream_producer.pacing import Seconds
 
-KEEPING_UP = 0.9
+MIN_RATE_SHARE = 0.9
 NEVER_LATE_MS, ALWAYS_LATE_MS = 10, 100
 UNACKNOWLEDGED_SECONDS = 1
 
@@ -52,7 +52,7 @@ class Measurement:
 
     @property
     def kept_up(self) -> bool:
-        return self.offered_rate is None or self.rate >= KEEPING_UP * self.offered_rate
+        return self.offered_rate is None or self.rate >= MIN_RATE_SHARE * self.offered_rate
 
     def holds(self, max_p99: float) -> bool:
         p99 = self.latency_ms["p99"]
@@ -64,17 +64,17 @@ class Measurement:
 
 
 def measure_paced(
-    sending: Sending, sightings: Sequence[tuple[int, float]], samples: Sequence[Sample]
+    sent_step: SentStep, arrivals: Sequence[tuple[int, float]], samples: Sequence[ProgressSample]
 ) -> Measurement:
-    """Latency runs from when a message was due, not from when it went, to its first alert."""
-    step, first_seen = sending.step, dict(reversed(sightings))
-    alerting = sending.alerting[sending.alerting >= sending.numbers.start + step.warm_up]
+    """Latency is measured from when a message was due (not sent) to its first alert."""
+    step, first_seen = sent_step.step, dict(reversed(arrivals))
+    alerting = sent_step.alerting[sent_step.alerting >= sent_step.numbers.start + step.warm_up]
     seen = np.array([first_seen.get(number, np.nan) for number in alerting.tolist()])
-    due = sending.due(alerting)[~np.isnan(seen)]
+    due = sent_step.due(alerting)[~np.isnan(seen)]
     latencies = 1000 * (seen[~np.isnan(seen)] - due)
-    delay = 1000 * float(np.percentile(sending.delays, 99)) if len(sending.delays) else None
+    delay = 1000 * float(np.percentile(sent_step.delays, 99)) if len(sent_step.delays) else None
     tail = float(np.percentile(latencies, 99)) if len(latencies) else 0
-    start, end = sending.window
+    start, end = sent_step.window
     return Measurement(
         offered_rate=step.rate,
         alert_share=len(alerting) / step.measured,
@@ -83,19 +83,21 @@ def measure_paced(
         generator_delay_ms=None if delay is None else round(delay, 2),
         generator_limited=delay is None
         or delay > min(max(NEVER_LATE_MS, tail / 2), ALWAYS_LATE_MS)
-        or sending.finished > end + UNACKNOWLEDGED_SECONDS,
+        or sent_step.finished > end + UNACKNOWLEDGED_SECONDS,
         **_work(samples, start, end),
     )
 
 
-def measure_drain(sending: Sending, samples: Sequence[Sample], joined: float) -> Measurement:
+def measure_drain(
+    sent_step: SentStep, samples: Sequence[ProgressSample], joined: float
+) -> Measurement:
     """From when the first scorer had partitions, or had committed, to the last commit."""
-    before = [sample.time for sample in samples if sample.committed <= sending.numbers.start]
+    before = [sample.time for sample in samples if sample.committed <= sent_step.numbers.start]
     ended = next(sample.time for sample in samples if sample.committed == samples[-1].committed)
     start = min(joined, before[-1])
     return Measurement(
         offered_rate=None,
-        alert_share=len(sending.alerting) / len(sending.numbers),
+        alert_share=len(sent_step.alerting) / len(sent_step.numbers),
         due=np.empty(0),
         latencies_ms=np.empty(0),
         generator_delay_ms=None,
@@ -104,7 +106,7 @@ def measure_drain(sending: Sending, samples: Sequence[Sample], joined: float) ->
     )
 
 
-def _work(samples: Sequence[Sample], start: float, end: float) -> dict[str, Any]:
+def _work(samples: Sequence[ProgressSample], start: float, end: float) -> dict[str, Any]:
     times, sent, committed, cpu, memory, own_cpu = np.array(samples).T
     during = slice(max(0, int(times.searchsorted(start)) - 1), int(times.searchsorted(end)) + 1)
 

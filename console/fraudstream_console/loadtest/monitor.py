@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fraudstream.kafka.kafka_python.cluster import Cluster
-from fraudstream_console.loadtest.scorers import Scorers, Usage
+from fraudstream_console.loadtest.scorers import ResourceUsage, ScorerProcesses
 
 SAMPLE_SECONDS = 0.1
 
 
-class Sample(NamedTuple):
+class ProgressSample(NamedTuple):
     time: float
     sent: int
     committed: int
@@ -24,7 +24,7 @@ class Monitor:
     """Counts from the topic's end at the time it is made. Other threads may read `samples`."""
 
     def __init__(
-        self, cluster: Cluster, group: str, scorers: Scorers | None, sent: Callable[[], int]
+        self, cluster: Cluster, group: str, scorers: ScorerProcesses | None, sent: Callable[[], int]
     ) -> None:
         self._cluster = cluster
         self._group = group
@@ -41,8 +41,10 @@ class Monitor:
         while not done.wait(SAMPLE_SECONDS):
             self.samples.append(self._sample())
 
-    def _sample(self) -> Sample:
+    def _sample(self) -> ProgressSample:
         offsets = self._cluster.committed(self._cluster.settings.topic, self._group)
         committed = sum(max(0, at - self._start.get(p, 0)) for p, at in offsets.items())
-        usage = self._scorers.usage() if self._scorers else Usage()
-        return Sample(time.monotonic(), self._sent(), committed, *usage, time.process_time())
+        usage = self._scorers.usage() if self._scorers else ResourceUsage()
+        return ProgressSample(
+            time.monotonic(), self._sent(), committed, *usage, time.process_time()
+        )

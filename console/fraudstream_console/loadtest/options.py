@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fraudstream.errors import UsageError
-from fraudstream_console.loadtest.plan import Caps, Plan
+from fraudstream_console.loadtest.plan import Caps, LoadPlan
 from fraudstream_console.options.common import Command
 
 DEFAULT_RATE = 5000.0
@@ -55,11 +55,13 @@ def plan_options(command: Command) -> Command:
         type=Number(min=0.5),
         help=f"Seconds at each rate.  [default: {FIXED_SECONDS}; {STEP_SECONDS} for several]",
     )
-    @click.option("--warm-up", type=Number(min=0), default=2, help="Unmeasured seconds before.")
+    @click.option(
+        "--warm-up", type=Number(min=0), default=2, help="Seconds to send before measuring."
+    )
     @click.option(
         "--alert-share",
         type=Number(0, 1),
-        help="Of rows that alert; unless given, the data's, or what the percentiles need.",
+        help="The share of rows that alert. By default, enough to measure the percentiles.",
     )
     @click.option("--max-p99", type=POSITIVE, metavar="MS", help="Exit 1 if p99 is higher.")
     @click.option("--min-rate", type=POSITIVE, help="Exit 1 if fewer are scored a second.")
@@ -81,7 +83,7 @@ def plan_options(command: Command) -> Command:
             raise UsageError("--find-max needs a bound on latency: give --max-p99 MS")
         if backlog and options["max_p99"] is not None:
             raise UsageError("--backlog measures no latency: give --min-rate in place of --max-p99")
-        plan = Plan(
+        plan = LoadPlan(
             "backlog" if backlog else "find-max" if find_max else "steps" if steps else "fixed",
             rates=steps or (rate or DEFAULT_RATE,),
             duration=duration or (STEP_SECONDS if steps or find_max else FIXED_SECONDS),

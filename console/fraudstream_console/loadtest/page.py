@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from fraudstream.reports.figure import BLUE, GREEN, ORANGE, RED, SLATE, compact, plot
 from fraudstream.reports.page import render
 from fraudstream_console.loadtest.measurement import Measurement
-from fraudstream_console.loadtest.result import Result
+from fraudstream_console.loadtest.result import LoadTestResult
 from fraudstream_console.loadtest.table import audit_cells, step_cells, verdict
 from fraudstream_producer.pacing import Seconds
 
@@ -17,7 +17,7 @@ POINTS = 300
 COLOURS = {"p50": BLUE, "p99": ORANGE, "p99.9": GREEN, "max": SLATE}
 
 
-def loadtest_page(result: Result, setup: Mapping[str, object]) -> str:
+def loadtest_page(result: LoadTestResult, setup: Mapping[str, object]) -> str:
     return render(
         "fraudstream_console.loadtest",
         "loadtest.html",
@@ -31,7 +31,7 @@ def loadtest_page(result: Result, setup: Mapping[str, object]) -> str:
     )
 
 
-def _panels(result: Result) -> dict[str, str]:
+def _panels(result: LoadTestResult) -> dict[str, str]:
     times, sent, committed, cpu, memory, own_cpu = np.array(result.samples).T
     origin = times[0]
     times = times - origin

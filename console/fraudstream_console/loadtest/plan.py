@@ -8,9 +8,9 @@ from typing import Literal
 from fraudstream.errors import UsageError
 
 SAMPLES_NEEDED = {"p50": 20, "p99": 1_000, "p99.9": 10_000}
-"""Each leaves ten samples above its percentile."""
+"""With this many samples, ten lie above the percentile."""
 
-MODEST_SHARE = 0.1
+MAX_ADDED_ALERT_SHARE = 0.1
 SEARCH_PRECISION = 1.1
 
 
@@ -55,10 +55,10 @@ class Caps:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     mode: Literal["fixed", "steps", "backlog", "find-max"]
     rates: tuple[float, ...]
-    """A search begins at the first."""
+    """A search begins at the first rate."""
     duration: float
     warm_up: float
     backlog: int | None
@@ -81,7 +81,7 @@ class Plan:
         return Step(rate, warm_up + math.ceil(rate * self.duration), warm_up)
 
     def steps(self) -> list[Step]:
-        """Those that are known beforehand."""
+        """The steps that are known before the test starts."""
         if self.backlog is not None:
             return [Step(self.caps.rate, self.backlog)]
         return [self.step(rate) for rate in self.rates]
@@ -108,13 +108,16 @@ class Plan:
         needed = SAMPLES_NEEDED["p99" if step.measured >= SAMPLES_NEEDED["p99"] else "p50"]
         if self.mode == "backlog":
             needed = 0
-        elif self.mode == "fixed" and step.measured * MODEST_SHARE >= SAMPLES_NEEDED["p99.9"]:
+        elif (
+            self.mode == "fixed"
+            and step.measured * MAX_ADDED_ALERT_SHARE >= SAMPLES_NEEDED["p99.9"]
+        ):
             needed = SAMPLES_NEEDED["p99.9"]
         return min(step.measured, max(needed, round(step.measured * own_share)))
 
 
 def next_rate(held: Mapping[float, bool], highest: float) -> float | None:
-    """Double or halve until one rate holds and one does not, then close in. `None` ends it.
+    """Double or halve until one rate passes and one fails, then bisect. `None` ends the search.
 
     >>> next_rate({100: True}, 150), next_rate({100: True, 200: False}, 900)
     (150, 150)

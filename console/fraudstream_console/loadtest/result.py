@@ -5,26 +5,26 @@ from typing import Any
 
 from fraudstream_console.loadtest.audit import Audit
 from fraudstream_console.loadtest.measurement import Measurement
-from fraudstream_console.loadtest.monitor import Sample
-from fraudstream_console.loadtest.plan import SAMPLES_NEEDED, Plan
+from fraudstream_console.loadtest.monitor import ProgressSample
+from fraudstream_console.loadtest.plan import SAMPLES_NEEDED, LoadPlan
 
 SHORTEST_DRAIN_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Result:
-    plan: Plan
+class LoadTestResult:
+    plan: LoadPlan
     steps: list[Measurement]
     audit: Audit
-    samples: list[Sample]
+    samples: list[ProgressSample]
     own_alert_share: float
     search_notes: list[str]
-    cut_short: str | None
+    abort_reason: str | None
     """Why the plan could not be carried out, if so."""
 
     @property
     def best(self) -> Measurement | None:
-        """The fastest step; in a search, the fastest that held the bound."""
+        """The fastest step; in a search, the fastest that stayed within --max-p99."""
         steps, bound = self.steps, self.plan.max_p99
         if self.plan.mode == "find-max" and bound is not None:
             steps = [step for step in steps if step.holds(bound)]
@@ -37,7 +37,7 @@ class Result:
 
     def failures(self) -> list[str]:
         plan, best = self.plan, self.best
-        found = [self.cut_short] if self.cut_short else []
+        found = [self.abort_reason] if self.abort_reason else []
         found += [f"the audit found {fault}" for fault in self.audit.faults()]
         if best is None:
             return [*found, f"no rate that was tried kept p99 within {plan.max_p99:g} ms"]
@@ -66,13 +66,13 @@ class Result:
         share = max(step.alert_share for step in self.steps)
         if self.plan.mode == "backlog":
             if self.steps[0].seconds < SHORTEST_DRAIN_SECONDS:
-                notes.append("So short a drain gives only a rough rate: raise --backlog.")
+                notes.append("The backlog was too small for an exact rate: raise --backlog.")
             return notes
         if self.plan.alert_share is None and share > 1.05 * self.own_alert_share:
             notes.append(
                 f"To sample latency, the share of alerting rows was raised from the data's "
                 f"{self.own_alert_share:.2%} to as much as {share:.2%}. Alerts cost the scorer "
-                "more than quiet rows do; a longer --duration needs a lower share."
+                "more than other rows do; a longer --duration needs a lower share."
             )
         fewest = min(len(step.latencies_ms) for step in self.steps)
         if short := [f"{name} needs {n:,}" for name, n in SAMPLES_NEEDED.items() if fewest < n]:

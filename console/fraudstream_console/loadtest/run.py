@@ -11,18 +11,18 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.schemas import publish_schema
 from fraudstream_console.loadtest.audit import Audit
-from fraudstream_console.loadtest.generator import Generator, Sending
+from fraudstream_console.loadtest.generator import LoadGenerator, SentStep
 from fraudstream_console.loadtest.heartbeats import Heartbeats
 from fraudstream_console.loadtest.measurement import Measurement, measure_drain, measure_paced
 from fraudstream_console.loadtest.monitor import Monitor
-from fraudstream_console.loadtest.plan import SAMPLES_NEEDED, Plan, Step, next_rate
-from fraudstream_console.loadtest.pool import Pool
-from fraudstream_console.loadtest.result import Result
+from fraudstream_console.loadtest.plan import SAMPLES_NEEDED, LoadPlan, Step, next_rate
+from fraudstream_console.loadtest.pool import MessagePool
+from fraudstream_console.loadtest.result import LoadTestResult
 from fraudstream_console.loadtest.subscriber import Subscriber
 from fraudstream_console.loadtest.target import Target
 from fraudstream_console.printing.terminal import say
 
-LOOK_SECONDS = 0.05
+CHECK_SECONDS = 0.05
 PROBE = Step(rate=1, count=1)
 
 
@@ -30,7 +30,12 @@ class LoadTest:
     """Runs inside `stack`, which stops its threads, clients and scorers when it closes."""
 
     def __init__(
-        self, stack: ExitStack, target: Target, pool: Pool, plan: Plan, stop: threading.Event
+        self,
+        stack: ExitStack,
+        target: Target,
+        pool: MessagePool,
+        plan: LoadPlan,
+        stop: threading.Event,
     ) -> None:
         self._stack, self._target, self._pool, self._plan = stack, target, pool, plan
         self._stop = stop
@@ -39,17 +44,17 @@ class LoadTest:
         if pool.schema is not None:
             publish_schema(cluster, pool.schema)
         writer = stack.enter_context(closing(open_writer(settings, settings.topic)))
-        self._generator = generator = Generator(writer, pool, self._check)
+        self._generator = generator = LoadGenerator(writer, pool, self._check)
         self._monitor = Monitor(cluster, target.group, target.scorers, lambda: generator.sent)
         self._subscribers = [
             Subscriber(cluster, topic, pool.run)
             for topic in filter(None, (settings.alerts_topic, target.dead_letter_topic))
         ]
-        self._sightings = self._subscribers[0].sightings
+        self._arrivals = self._subscribers[0].arrivals
         self._heartbeats = None if target.scorers else Heartbeats(cluster, target.group)
-        self._sendings: list[Sending] = []
+        self._sent_steps: list[SentStep] = []
         self._notes: list[str] = []
-        self._cut_short: str | None = None
+        self._abort_reason: str | None = None
         threads, done = stack.enter_context(ThreadPoolExecutor()), threading.Event()
         stack.callback(done.set)
         self._followers: list[Future[None]] = [
@@ -60,20 +65,22 @@ class LoadTest:
 
     def status(self) -> tuple[None, str]:
         sent, scored = self._generator.sent, self._monitor.committed
-        return None, f"{sent:,} sent, {scored:,} scored, {len(self._sightings):,} alerts"
+        return None, f"{sent:,} sent, {scored:,} scored, {len(self._arrivals):,} alerts"
 
-    def run(self) -> Result:
+    def run(self) -> LoadTestResult:
         steps = [self._drain()] if self._plan.mode == "backlog" else list(self._paced())
         letters = self._subscribers[1].messages if self._target.dead_letter_topic else None
         audit = Audit.of(
             self._generator.sent,
             self._monitor.committed,
             letters,
-            expected=(number for each in self._sendings for number in each.alerting.tolist()),
-            seen=(number for number, _ in self._sightings),
+            expected=(number for each in self._sent_steps for number in each.alerting.tolist()),
+            seen=(number for number, _ in self._arrivals),
         )
         samples, share = self._monitor.samples[:], self._pool.alert_share
-        return Result(self._plan, steps, audit, samples, share, self._notes, self._cut_short)
+        return LoadTestResult(
+            self._plan, steps, audit, samples, share, self._notes, self._abort_reason
+        )
 
     def _paced(self) -> Iterator[Measurement]:
         plan = self._plan
@@ -84,11 +91,11 @@ class LoadTest:
         rate: float | None = next(rates)
         while rate is not None:
             say(f"sending {rate:,.0f} a second")
-            sending = self._send(plan.step(rate))
-            self._settle(sending.window[1])
-            measurement = measure_paced(sending, self._sightings[:], self._monitor.samples[:])
+            sent_step = self._send(plan.step(rate))
+            self._wait_until_scored(sent_step.window[1])
+            measurement = measure_paced(sent_step, self._arrivals[:], self._monitor.samples[:])
             yield measurement
-            if self._cut_short:
+            if self._abort_reason:
                 return
             if plan.mode == "find-max" and plan.max_p99 is not None:
                 held[rate] = measurement.holds(plan.max_p99)
@@ -117,20 +124,20 @@ class LoadTest:
             self._await_scorers(1)
             self._probe()
             say(f"stop the scorers of group {target.group}, so that a backlog can build up")
-            if not self._wait(self._readers):
+            if not self._wait(self._group_members):
                 raise FraudstreamError(
                     f"group {target.group} still scores after {self._settings.give_up_after:g} s, "
                     "so no backlog can build up: stop its scorers when the load test says so"
                 )
-        sending = self._send(self._plan.steps()[0])
+        sent_step = self._send(self._plan.steps()[0])
         if target.scorers is None:
             say("the backlog is in place: start the scorers again")
         self._await_scorers(1)
         joined = time.monotonic()
-        self._settle(joined)
-        return measure_drain(sending, self._monitor.samples[:], joined)
+        self._wait_until_scored(joined)
+        return measure_drain(sent_step, self._monitor.samples[:], joined)
 
-    def _readers(self) -> int:
+    def _group_members(self) -> int:
         return self._target.cluster.readers(self._settings.topic, self._target.group)
 
     def _await_scorers(self, count: int) -> None:
@@ -141,19 +148,19 @@ class LoadTest:
         else:
             say(f"waiting for a scorer of group {target.group} on topic {topic}")
         if not self._wait(
-            lambda: 0 if self._monitor.committed > before else count - self._readers()
+            lambda: 0 if self._monitor.committed > before else count - self._group_members()
         ):
             raise FraudstreamError(
                 f"no scorer of group {target.group} reads topic {topic} after "
                 f"{self._settings.give_up_after:g} s: start one, or give its --group"
             )
 
-    def _hear_scorers(self, heartbeats: Heartbeats) -> None:
+    def _check_alert_topics(self, heartbeats: Heartbeats) -> None:
         settings = self._settings
         say(f"listening on topic {settings.statistics_topic} for where the scorers publish")
         while heartbeats.too_soon():
             self._check()
-            time.sleep(LOOK_SECONDS)
+            time.sleep(CHECK_SECONDS)
         if not self._wait(heartbeats.unheard_partitions):
             raise FraudstreamError(
                 f"not every scorer of group {self._target.group} has said on topic "
@@ -162,12 +169,12 @@ class LoadTest:
             )
 
     def _probe(self) -> None:
-        """One alert first, to see that the scorers have the model by which the rows were chosen."""
+        """Send one alerting row first, to check that the scorers use the same model."""
         if self._heartbeats is not None:
-            self._hear_scorers(self._heartbeats)
-        self._sendings.append(self._generator.send(PROBE, 1, math.inf))
-        self._settle(0)
-        if self._sightings:
+            self._check_alert_topics(self._heartbeats)
+        self._sent_steps.append(self._generator.send(PROBE, 1, math.inf))
+        self._wait_until_scored(0)
+        if self._arrivals:
             return
         settings = self._settings
         raise FraudstreamError(
@@ -176,29 +183,29 @@ class LoadTest:
             f"{self._target.group} run with that --alerts-topic and with this --model"
         )
 
-    def _send(self, step: Step) -> Sending:
-        spent = sum(sending.finished - sending.started for sending in self._sendings)
+    def _send(self, step: Step) -> SentStep:
+        spent = sum(sent_step.finished - sent_step.started for sent_step in self._sent_steps)
         alerts = self._plan.alerts(step, self._pool.alert_share)
-        sending = self._generator.send(step, alerts, self._plan.caps.seconds - spent)
-        self._sendings.append(sending)
-        if unsent := step.count - len(sending.numbers):
-            self._cut_short = f"--cap-seconds was reached with {unsent:,} transactions unsent"
-        return sending
+        sent_step = self._generator.send(step, alerts, self._plan.caps.seconds - spent)
+        self._sent_steps.append(sent_step)
+        if unsent := step.count - len(sent_step.numbers):
+            self._abort_reason = f"--cap-seconds was reached with {unsent:,} transactions unsent"
+        return sent_step
 
-    def _settle(self, until: float) -> None:
+    def _wait_until_scored(self, until: float) -> None:
         """Wait until all that was sent is scored, `until` is sampled and the alerts are read."""
         monitor = self._monitor
-        patience = f"{self._settings.give_up_after:g} s (--give-up-after)"
+        timeout = f"{self._settings.give_up_after:g} s (--give-up-after)"
         if not self._wait(
             lambda: max(self._generator.sent - monitor.committed, monitor.samples[-1].time < until)
         ):
-            self._cut_short = f"the scorers made no progress for {patience}"
+            self._abort_reason = f"the scorers made no progress for {timeout}"
         ends = {subscriber: subscriber.end() for subscriber in self._subscribers}
         if not self._wait(lambda: sum(each.short_of(end) for each, end in ends.items())):
-            self._cut_short = f"the last alerts could not be read for {patience}"
+            self._abort_reason = f"the last alerts could not be read for {timeout}"
 
     def _wait(self, left: Callable[[], int]) -> bool:
-        """Until nothing is `left`. False if that number stands still for `give_up_after`."""
+        """Wait until `left()` is 0. Returns False if it does not fall for `give_up_after`."""
         least, since = math.inf, time.monotonic()
         while (now := left()) > 0:
             self._check()
@@ -206,7 +213,7 @@ class LoadTest:
                 least, since = now, time.monotonic()
             elif time.monotonic() - since > self._settings.give_up_after:
                 return False
-            time.sleep(LOOK_SECONDS)
+            time.sleep(CHECK_SECONDS)
         return True
 
     def _check(self) -> None:

@@ -1,4 +1,4 @@
-"""The `fraudstream score` processes that a load test starts. None outlives it."""
+"""The `fraudstream score` processes that a load test starts. They all end with it."""
 
 import os
 import subprocess
@@ -16,15 +16,15 @@ from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.broker.tether import tethered_process
 from fraudstream_console.loadtest.topics import flag
 
-LEAVE_SECONDS = 5
+STOP_SECONDS = 5
 
 
-class Usage(NamedTuple):
+class ResourceUsage(NamedTuple):
     cpu_seconds: float = 0.0
     memory_bytes: int = 0
 
 
-class Scorers:
+class ScorerProcesses:
     def __init__(
         self, settings: KafkaSettings, group: str, model_file: Path | None, count: int
     ) -> None:
@@ -45,7 +45,7 @@ class Scorers:
                 log = cast(BinaryIO, stack.enter_context(tempfile.TemporaryFile()))
                 process = stack.enter_context(tethered_process(self._command, log))
                 self._running.append((process, log))
-            stack.callback(self._leave)
+            stack.callback(self._stop)
             yield
 
     def check(self) -> None:
@@ -56,21 +56,21 @@ class Scorers:
                 cause = last.removeprefix("error: ") if process.returncode > 0 else "a signal"
                 raise FraudstreamError(f"scorer {process.pid} ended during the test: {cause}")
 
-    def usage(self) -> Usage:
-        """Of all of them together."""
+    def usage(self) -> ResourceUsage:
+        """The total for all the processes."""
         cpu, memory = 0.0, 0
         for process, _ in self._running:
             with suppress(psutil.Error):
                 seen = psutil.Process(process.pid)
                 cpu += sum(seen.cpu_times()[:2])
                 memory += seen.memory_info().rss
-        return Usage(cpu, memory)
+        return ResourceUsage(cpu, memory)
 
-    def _leave(self) -> None:
-        """A member that is killed holds its group for a whole session."""
+    def _stop(self) -> None:
+        """Stop them cleanly, because a killed member blocks its group for a session timeout."""
         processes, self._running = [process for process, _ in self._running], []
         for process in processes:
             process.terminate()
         with suppress(subprocess.TimeoutExpired):
             for process in processes:
-                process.wait(LEAVE_SECONDS)
+                process.wait(STOP_SECONDS)

@@ -4,21 +4,13 @@ import threading
 import time
 from contextlib import closing, suppress
 
-import msgspec
-
 from fraudstream.kafka.interface import Offsets, StartOffsets
 from fraudstream.kafka.kafka_python.client import KafkaPythonReader
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.messages.alert import Alert
 
 POLL_LIMIT = 2000
 POLL_SECONDS = 0.1
-
-
-class Heading(msgspec.Struct):
-    """As much of an alert as the audit needs."""
-
-    transaction_id: str
-    run: str | None
 
 
 class Subscriber:
@@ -30,7 +22,7 @@ class Subscriber:
         self._run = run
         self._positions = self.end()
         self.messages = 0
-        self.sightings: list[tuple[int, float]] = []
+        self.arrivals: list[tuple[int, float]] = []
         """Each alert's transaction number, and when it was seen."""
 
     def end(self) -> Offsets:
@@ -41,7 +33,6 @@ class Subscriber:
         return sum(max(0, at - positions.get(partition, 0)) for partition, at in end.items())
 
     def follow(self, done: threading.Event) -> None:
-        decode = msgspec.json.Decoder(Heading).decode
         placement = StartOffsets(self._positions)
         reader = KafkaPythonReader(self._cluster.settings, self._topic, None, placement)
         with closing(reader):
@@ -49,9 +40,9 @@ class Subscriber:
                 batch = reader.poll(POLL_LIMIT, POLL_SECONDS)
                 now = time.monotonic()
                 for value in batch.values:
-                    with suppress(msgspec.DecodeError, ValueError):
-                        alert = decode(value or b"")
+                    with suppress(ValueError):
+                        alert = Alert.model_validate_json(value or b"")
                         if alert.run == self._run:
-                            self.sightings.append((int(alert.transaction_id), now))
+                            self.arrivals.append((int(alert.transaction_id), now))
                 self.messages += len(batch.values)
                 self._positions = batch.positions or self._positions

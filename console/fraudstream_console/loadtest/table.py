@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from fraudstream_console.loadtest.measurement import Measurement
-from fraudstream_console.loadtest.result import Result
+from fraudstream_console.loadtest.result import LoadTestResult
 from fraudstream_console.printing.tables import table_lines
 
 
@@ -20,12 +20,12 @@ def step_cells(step: Measurement) -> dict[str, str]:
     }
 
 
-def audit_cells(result: Result) -> dict[str, str]:
+def audit_cells(result: LoadTestResult) -> dict[str, str]:
     counts = asdict(result.audit)
     return {name.replace("_", " "): _cell(count, ",") for name, count in counts.items()}
 
 
-def verdict(result: Result) -> str:
+def verdict(result: LoadTestResult) -> str:
     if result.failures():
         return "Failed"
     if result.max_rate is not None:
@@ -36,7 +36,7 @@ def verdict(result: Result) -> str:
     return "Passed: every transaction scored, and every alert seen once"
 
 
-def result_lines(result: Result) -> list[str]:
+def result_lines(result: LoadTestResult) -> list[str]:
     steps = _aligned([step_cells(step) for step in result.steps])
     return [*steps, "", *_aligned([audit_cells(result)]), "", verdict(result)]
 

@@ -1,4 +1,4 @@
-"""What is put under load: whose cluster, whose topics and whose scorers."""
+"""Chooses the cluster, the topics and the scorers to test: new ones, or those of the user."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -10,7 +10,7 @@ from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import schemas_topic
 from fraudstream_console.loadtest import topics
-from fraudstream_console.loadtest.scorers import Scorers
+from fraudstream_console.loadtest.scorers import ScorerProcesses
 from fraudstream_console.printing.terminal import say
 from fraudstream_consumer.scorer import ScoreOptions
 
@@ -19,13 +19,13 @@ from fraudstream_consumer.scorer import ScoreOptions
 class Target:
     cluster: Cluster
     group: str
-    scorers: Scorers | None
+    scorers: ScorerProcesses | None
     """`None` if the user runs them."""
     dead_letter_topic: str | None
 
 
 @dataclass(frozen=True)
-class Choice:
+class TargetOptions:
     """What the user asked for. Raises `UsageError` if that could touch a live topic."""
 
     settings: KafkaSettings
@@ -46,7 +46,7 @@ class Choice:
             return
         topics.check_named(self.named)
         if self.local:
-            raise UsageError("say where the topics that you named are: give --bootstrap")
+            raise UsageError("you named topics but no Kafka cluster: give --bootstrap")
         if self.workers:
             raise UsageError("--workers starts scorers on topics of its own: name no topic with it")
 
@@ -56,12 +56,16 @@ class Choice:
 
     def open(self, stack: ExitStack, run: str) -> Target:
         """What this starts or creates is gone when `stack` closes."""
-        target = self._theirs(stack) if self.named else self._ours(stack, f"fraudstream-{run}")
+        target = (
+            self._existing_scorers(stack)
+            if self.named
+            else self._new_scorers(stack, f"fraudstream-{run}")
+        )
         settings = target.cluster.settings
         say(f"Kafka at {settings.bootstrap}: topic {settings.topic}, group {target.group}")
         return target
 
-    def _theirs(self, stack: ExitStack) -> Target:
+    def _existing_scorers(self, stack: ExitStack) -> Target:
         cluster = stack.enter_context(closing(Cluster(self.settings)))
         topics.require_idle(cluster, self.named)
         schemas = schemas_topic(self.settings).name
@@ -70,7 +74,7 @@ class Choice:
         group = self.group or ScoreOptions.group
         return Target(cluster, group, None, self.named.get("dead_letter_topic"))
 
-    def _ours(self, stack: ExitStack, group: str) -> Target:
+    def _new_scorers(self, stack: ExitStack, group: str) -> Target:
         changes = topics.own_topics(group)
         if self.local:
             from fraudstream_console.broker import local_broker
@@ -80,5 +84,5 @@ class Choice:
         cluster = stack.enter_context(closing(Cluster(settings)))
         stack.enter_context(topics.removing(cluster, f"{group}-*"))
         topics.create_own(cluster)
-        scorers = Scorers(settings, group, self.model_file, self.workers or 1)
+        scorers = ScorerProcesses(settings, group, self.model_file, self.workers or 1)
         return Target(cluster, group, scorers, settings.dead_letter_topic)

@@ -80,7 +80,7 @@ def create_own(cluster: Cluster) -> None:
 def removing(cluster: Cluster, pattern: str) -> Iterator[None]:
     """Delete the topics that match `pattern` when the block ends, whoever made them.
 
-    A failure is only told, so that it hides neither the result nor an earlier error.
+    A failure is only a warning, so that it hides neither the result nor an earlier error.
     """
     try:
         yield

@@ -21,7 +21,9 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @click.argument("data", type=click.Path(path_type=Path, readable=False), required=required)
         @role_options
-        @click.option("--encoding", metavar="NAME", help="Of a CSV file that is not UTF-8.")
+        @click.option(
+            "--encoding", metavar="NAME", help="The encoding of a CSV file, if not UTF-8."
+        )
         @click.option(
             "--dates",
             type=click.Choice(get_args(DateOrder)),

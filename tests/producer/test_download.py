@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from fraudstream.errors import FraudstreamError
-from fraudstream_console import download
+from fraudstream_producer import download
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The labels that the demo holds back from the scorer, to mark its alerts with afterwards."""
+"""The labels that the demo does not send, and uses afterwards to evaluate the alerts."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ from fraudstream.tables import Source
 
 
 @dataclass(frozen=True)
-class AnswerKey:
-    """A few bytes a row, in file order. `labels` is `None` for a file without any."""
+class GroundTruth:
+    """One entry for each row, in file order. `labels` is `None` if the file has no labels."""
 
     ids: Texts
     learnt: NDArray[np.bool_]
@@ -24,7 +24,7 @@ class AnswerKey:
     amounts: NDArray[np.float64] | None
 
     @classmethod
-    def read(cls, source: Source, model: OnnxModel) -> "AnswerKey":
+    def read(cls, source: Source, model: OnnxModel) -> "GroundTruth":
         card = model.card
         with open_for(card, source) as table:
             parts = [
@@ -44,8 +44,8 @@ class AnswerKey:
             None if amounts[0] is None else np.concatenate(amounts),
         )
 
-    def mark(self, alerted_ids: set[str], sent: int) -> ConfusionCounts | None:
-        """Over those of the first `sent` rows that the model did not learn from.
+    def evaluate(self, alerted_ids: set[str], sent: int) -> ConfusionCounts | None:
+        """Counts those of the first `sent` rows that the model did not learn from.
 
         A row whose id holds a card number is left out too, because its alert hides that id.
         """

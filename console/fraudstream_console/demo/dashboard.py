@@ -1,4 +1,4 @@
-"""The demo's dashboard, where its extra is installed."""
+"""The demo's dashboard, if its extra is installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +10,10 @@ from fraudstream_console.printing.terminal import say
 
 
 @contextmanager
-def offered_dashboard(settings: KafkaSettings) -> Iterator[str | None]:
+def optional_dashboard(settings: KafkaSettings) -> Iterator[str | None]:
     """Yields its address, or `None` without the extra."""
     if not all(map(find_spec, ("plotly", "starlette", "uvicorn"))):
-        say("for a live page too, install the 'dashboard' extra")
+        say("to see the live dashboard too, install the 'dashboard' extra")
         yield None
         return
 
