@@ -1,8 +1,5 @@
 """How large a message is to the broker, and how large the clients let one be."""
 
-CLIENT_LIMIT = 100_000_000
-"""Bytes. Just under the largest request that a default broker takes."""
-
 DEFAULT_TOPIC_LIMIT = 1_048_588
 """Kafka's own `max.message.bytes`."""
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from fraudstream.batch.faults import Cause, Fault
-from fraudstream.kafka.sizes import CLIENT_LIMIT
-from fraudstream.messages.record import Outgoing, Record
+from fraudstream.messages.record import MAX_MESSAGE_BYTES, Outgoing, Record
 
 FRAMING = 256
 """Bytes, at most, that Kafka and the mark of a cut add to a letter's key, value and headers."""
@@ -44,7 +43,7 @@ def dead_letter(
         1, *fault, record.topic, record.partition, record.offset, group=group
     )
     taken = FRAMING + sum(len(name) + len(text) for name, text in _headers(envelope))
-    room = max(0, min(limit, CLIENT_LIMIT) - taken)
+    room = max(0, min(limit, MAX_MESSAGE_BYTES) - taken)
     if len(key or b"") + len(value) > room:
         envelope = msgspec.structs.replace(envelope, truncated_from=len(value))
         key = key and key[: max(room // 2, room - len(value))]

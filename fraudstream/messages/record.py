@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+MAX_MESSAGE_BYTES = 100_000_000
+"""Just under the largest request that a broker accepts by default."""
+
 Headers = Sequence[tuple[str, bytes | None]]
 
 

@@ -29,8 +29,8 @@ from fraudstream.kafka.interface import (
 from fraudstream.kafka.kafka_python.connection import common_config, translated
 from fraudstream.kafka.kafka_python.corrections import Consumer, Producer
 from fraudstream.kafka.settings import KafkaSettings
-from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
-from fraudstream.messages.record import Outgoing, Record
+from fraudstream.kafka.sizes import batch_size
+from fraudstream.messages.record import MAX_MESSAGE_BYTES, Outgoing, Record
 
 
 def open_producer(settings: KafkaSettings, **config: Any) -> Any:
@@ -237,7 +237,7 @@ class KafkaPythonProcessor(KafkaPythonReader):
                 settings,
                 transactional_id=transactional_id,
                 batch_size=batch_size(size_limit),
-                max_request_size=CLIENT_LIMIT,
+                max_request_size=MAX_MESSAGE_BYTES,
                 transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
                 delivery_timeout_ms=TRANSACTION_SECONDS * 1000,
                 request_timeout_ms=TRANSACTION_SECONDS * 500,

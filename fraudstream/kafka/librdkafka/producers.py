@@ -25,8 +25,8 @@ from fraudstream.kafka.librdkafka.connection import REFUSALS, common_config, fai
 from fraudstream.kafka.librdkafka.reader import LibrdkafkaReader
 from fraudstream.kafka.librdkafka.recovery import StuckProducerCheck
 from fraudstream.kafka.settings import KafkaSettings
-from fraudstream.kafka.sizes import CLIENT_LIMIT, batch_size
-from fraudstream.messages.record import Outgoing
+from fraudstream.kafka.sizes import batch_size
+from fraudstream.messages.record import MAX_MESSAGE_BYTES, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +178,7 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
                 "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
                 "linger.ms": 1,
                 "batch.size": batch_size(size_limit),
-                "message.max.bytes": CLIENT_LIMIT,
+                "message.max.bytes": MAX_MESSAGE_BYTES,
                 # The next transaction often finds the last one still ending, and must ask again.
                 "retry.backoff.ms": 2,
                 "on_delivery": self._on_failure,
