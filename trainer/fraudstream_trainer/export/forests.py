@@ -10,7 +10,7 @@ from fraudstream_trainer.export.graphs import TREES_DOMAIN, Graph
 
 
 @dataclass(frozen=True)
-class TreeNode:
+class ForestNode:
     """A row goes to `low` if its value in `column` is at most `threshold`."""
 
     column: int
@@ -19,7 +19,7 @@ class TreeNode:
     high: "Tree"
 
 
-Tree = TreeNode | float
+Tree = ForestNode | float
 """A leaf is its value."""
 
 
@@ -30,7 +30,7 @@ def sum_of_trees(graph: Graph, inputs: str, trees: Iterable[Tree]) -> str:
     for number, root in enumerate(trees):
         queue = [root]
         for place, node in enumerate(queue):
-            if isinstance(node, TreeNode):
+            if isinstance(node, ForestNode):
                 test = ("BRANCH_LEQ", node.column, _rounded_down(node.threshold))
                 nodes.append((number, place, *test, len(queue), len(queue) + 1))
                 queue += [node.low, node.high]
