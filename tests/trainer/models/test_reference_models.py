@@ -19,7 +19,7 @@ from fraudstream_trainer.data import samples
 from fraudstream_trainer.data.dataset import read_dataset
 from fraudstream_trainer.data.splits import split_dataset
 from fraudstream_trainer.export import model_file as export
-from fraudstream_trainer.export.forests import TreeNode, sum_of_trees
+from fraudstream_trainer.export.forests import ForestNode, sum_of_trees
 from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.calibration import Calibration
 from fraudstream_trainer.learning.feature_selection import FeatureSelection
@@ -159,7 +159,7 @@ def test_a_threshold_between_two_float32_values_parts_them():
     low = np.float32(1)
     high = np.nextafter(low, np.float32(2))
     graph = Graph()
-    tree = TreeNode(0, float(high) - 1e-12, -1.0, 1.0)
+    tree = ForestNode(0, float(high) - 1e-12, -1.0, 1.0)
     model = graph.model(1, sum_of_trees(graph, graph.input, [tree]))
     assert run(model, [[low], [high]]).tolist() == [-1, 1]
 

@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream_trainer.export.forests import Tree, TreeNode
+from fraudstream_trainer.export.forests import ForestNode, Tree
 from fraudstream_trainer.models import Progress
 
 COMMON = {
@@ -50,4 +50,4 @@ def _tree(node: dict[str, Any]) -> Tree:
     if "leaf_value" in node:
         return float(node["leaf_value"])
     low, high = _tree(node["left_child"]), _tree(node["right_child"])
-    return TreeNode(node["split_feature"], node["threshold"], low, high)
+    return ForestNode(node["split_feature"], node["threshold"], low, high)

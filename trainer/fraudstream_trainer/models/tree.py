@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from fraudstream_trainer.data.samples import without_duplicates
-from fraudstream_trainer.export.forests import Tree, TreeNode, sum_of_trees
+from fraudstream_trainer.export.forests import ForestNode, Tree, sum_of_trees
 from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.feature_selection import FeatureSelection
 from fraudstream_trainer.models import FittedModel, TrainingContext
@@ -31,7 +31,7 @@ def fit(context: TrainingContext) -> FittedModel:
         if low == high:
             return float(log_odds[node])
         column = int(positions[nodes.feature[node]])
-        return TreeNode(column, float(nodes.threshold[node]), subtree(low), subtree(high))
+        return ForestNode(column, float(nodes.threshold[node]), subtree(low), subtree(high))
 
     graph = Graph()
     return FittedModel(
