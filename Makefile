@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode --editable
 PACKAGES := fraudstream producer consumer trainer dashboard console
 
-.PHONY: demo install test lint chaos bench bench-cards reproduce constraints kafka-jars
+.PHONY: demo install test lint docs chaos bench bench-cards reproduce constraints kafka-jars
 
 # make demo [DATA=creditcard.csv] [ARGS="--seconds 10"]
 demo: .venv/.has-demo
@@ -23,12 +23,16 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Rewrites the option tables in docs/reference/commands.md
+docs: install
+	$(BIN)/python docs/option_tables.py
+
 # make chaos [DATA=creditcard.csv] [ARGS="--seed 1"]
 chaos: install
 	$(BIN)/python -m tests.chaos $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 # make bench [DATA=creditcard.csv] [HANDBOOK=handbook.parquet] [ARGS="--help"]
-# A full run rewrites the figures in docs/performance.md
+# A full run rewrites the figures in docs/reference/performance.md
 bench: install
 	$(BIN)/python -m benchmarks "$(or $(DATA),creditcard.csv)" \
 		--handbook "$(or $(HANDBOOK),handbook.parquet)" $(ARGS)
@@ -38,7 +42,7 @@ bench-cards: install
 	$(BIN)/python -m benchmarks --measures cards $(ARGS)
 
 # make reproduce [DATA=creditcard.csv] [HANDBOOK=handbook.parquet] rewrites the tables in
-# docs/reference-models.md and docs/history.md
+# docs/reference/models.md and docs/guides/card-history.md
 reproduce: install
 	$(BIN)/python -m benchmarks.reproduce "$(or $(DATA),creditcard.csv)"
 	$(BIN)/python -m benchmarks.reproduce.handbook "$(or $(HANDBOOK),handbook.parquet)"

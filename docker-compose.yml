@@ -1,6 +1,6 @@
 # docker compose up --build                                    a synthetic feed
 # FRAUDSTREAM_DATA=creditcard.csv docker compose up --build    your own file
-# The dashboard is then at http://localhost:8050. docs/broker.md has the rest.
+# The dashboard is then at http://localhost:8050. docs/guides/streaming.md has the rest.
 name: fraudstream
 
 x-fraudstream: &fraudstream

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.tables import TABLES, cells, has_figures, markdown
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "performance.md"
 
 
 class Report:

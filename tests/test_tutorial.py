@@ -7,11 +7,12 @@ import pandas as pd
 
 from tests.cards import payments
 
-PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs" / "getting-started.md").read_text()
+TUTORIAL = PAGE.split("## From your own CSV to alerts")[1]
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", TUTORIAL, re.DOTALL)
 
 
 def test_the_tutorials_commands_lead_from_a_csv_to_its_alerts(cli, topics, tmp_path):

@@ -17,7 +17,7 @@ from fraudstream_trainer.data.splits import split_dataset
 
 SEEDS = range(5)
 ULB_ROWS = 284_807
-PAGE = Path(__file__).parents[2] / "docs" / "reference-models.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "models.md"
 
 
 def reproduce(data: Path) -> None:

@@ -28,7 +28,7 @@ WEEK = 7
 CARDS_CHECKED = 100
 BOOK_BEST = {"AP": 0.687, "ROC-AUC": 0.879, "card precision@100": 0.305}
 HEADER = (f"| Training week | Test rows | Frauds | {' | '.join(BOOK_BEST)} |", "|---" * 6 + "|")
-PAGE = Path(__file__).parents[2] / "docs" / "history.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "card-history.md"
 
 ROLES = Roles(
     "TX_FRAUD",
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--earlier", action="store_true", help="use the folds meant for choosing")
     options = parser.parse_args()
     if not options.data.exists():
-        parser.error(f"{options.data} is missing: docs/history.md says how to make it")
+        parser.error(f"{options.data} is missing: docs/guides/card-history.md says how to make it")
     starts = EARLIER_FOLDS if options.earlier else BOOK_FOLDS
     measured = measure_folds(
         read_book(options.data), starts, lambda week: as_trained(options.model, week)

@@ -6,5 +6,5 @@ from fraudstream.errors import FraudstreamError
 def not_permitted(action: str, answer: str) -> FraudstreamError:
     return FraudstreamError(
         f"not permitted to {action} ({answer}): "
-        "grant this Kafka user what docs/security.md lists for the command"
+        "grant this Kafka user what docs/guides/security.md lists for the command"
     )

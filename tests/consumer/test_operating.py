@@ -75,7 +75,7 @@ def test_metrics_and_statistics_add_up_over_workers(topics, spawn, port):
     assert sum(each.dead_letters.get("not-json", 0) for each in reports) == 3
 
     served = {f"fraudstream_{name}" for name, *_ in found}
-    for page in ("operating.md", "alerting-rules.yml"):
+    for page in ("guides/operating.md", "alerting-rules.yml"):
         named = set(re.findall(r"fraudstream_\w+", (DOCS / page).read_text()))
         assert named <= served | {"fraudstream_latency_seconds"}
 

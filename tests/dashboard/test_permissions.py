@@ -1,4 +1,4 @@
-"""The dashboard as a user with exactly the permissions that docs/security.md lists."""
+"""The dashboard as a user with exactly the permissions that docs/guides/security.md lists."""
 
 import re
 from contextlib import closing
@@ -13,7 +13,7 @@ from tests.security.certificates import issue
 from tests.security.secured_broker import PASSWORD, secured_broker
 from tests.topics import Topics, wait_for
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "security.md").read_text()
 ROWS = re.findall(r"^\| `dashboard` \| (\w+) \| (\w+) \| `(.+)` \|$", MANUAL, re.M)
 
 

@@ -7,7 +7,7 @@ from fraudstream.kafka.settings import KafkaSettings
 from tests.cards import ROLE_FLAGS, payments
 from tests.security.secured_broker import PASSWORD, secured_broker
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "security.md").read_text()
 ROWS = re.findall(
     r"^\| (?:`score`|Outcomes|State|Reading both) \| (\w+) \| ([\w ]+) \| `(.+)` \|$", MANUAL, re.M
 )

@@ -71,7 +71,7 @@ FAILURES = {
     "tls-to-plaintext": ("does not speak TLS", "PLAINTEXT", *TLS),
 }
 
-MANUAL = Path(__file__).parents[2] / "docs" / "security.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "security.md"
 PERMISSIONS = re.findall(r"^\| `(.+)` \| (\w+) \| ([\w ]+) \| `(.+)` \|$", MANUAL.read_text(), re.M)
 COMMANDS = (
     "replay",

@@ -114,7 +114,9 @@ def test_the_published_schema_is_that_of_the_alert():
 
 @pytest.mark.parametrize("example", [0, 1])
 def test_the_examples_in_the_docs_print_alerts(topics, example):
-    code = re.findall(r"```python\n(.*?)```", (DOCS / "alerts.md").read_text(), re.S)[example]
+    code = re.findall(r"```python\n(.*?)```", (DOCS / "guides" / "alerts.md").read_text(), re.S)[
+        example
+    ]
     code = code.replace("localhost:9092", topics.bootstrap).replace("fraud-alerts", topics.alerts)
     publish(topics, "542")
     with subprocess.Popen(
