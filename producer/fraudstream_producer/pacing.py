@@ -1,12 +1,13 @@
 """When each row is due, in seconds from the start of the replay.
 
 The schedule is absolute: a row that is sent late does not delay the others.
+The times that `due` returns never decrease, even between calls. `time_at` is the event time
+that the feed has reached while it waits for the next row.
 """
 
 import math
 import time
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,14 +33,6 @@ def when_due(due: Seconds) -> Iterator[tuple[float, int, int]]:
             wake = min(max(due[end], now + SHORTEST_WAIT), now + LONGEST_WAIT)
             time.sleep(max(0, wake - time.monotonic()))
         start = end
-
-
-class Pace(Protocol):
-    def due(self, count: int, times: Seconds | None) -> Seconds:
-        """When the next `count` rows are due. The times never decrease, even between calls."""
-
-    def time_at(self, elapsed: float) -> float:
-        """The event time that the feed has reached while it waits for the next row."""
 
 
 class AtRate:
@@ -84,3 +77,6 @@ class AtSpeed:
     def time_at(self, elapsed: float) -> float:
         assert self._origin is not None
         return self._origin + elapsed * self._speed
+
+
+Pace = AtRate | AtSpeed

@@ -17,8 +17,8 @@ from kafka.admin import ConfigResource
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream_console.loadtest.heartbeats import Heartbeats
-from tests.dashboard.browser import report
-from tests.topics import FRAUD, GENUINE, message, wait_for
+from tests.dashboard.browser import alert, report
+from tests.topics import FRAUD, GENUINE, wait_for
 
 SHORT = ("--rate=100", "--duration=1", "--warm-up=0")
 
@@ -91,8 +91,7 @@ def careless_scorer(topics, copies):
         for records in (fetched := consumer.poll(1000)).values():
             for row in (json.loads(record.value) for record in records):
                 for _ in range(next(copies, 1) if row["V14"] == FRAUD["V14"] else 0):
-                    alert = message({"transaction_id": row["id"], "run": row["run"]})
-                    producer.send(topics.alerts, alert).get(30)
+                    producer.send(topics.alerts, alert(row["id"], run=row["run"])).get(30)
         if fetched:
             consumer.commit()
 
