@@ -106,7 +106,7 @@ def test_the_page_shows_a_real_scorer_and_comes_to_the_same_after_a_restart(
 
     dashboard.terminate()
     assert dashboard.wait() == 0
-    expect(page.locator("#state")).to_have_text("Dashboard away")
+    expect(page.locator("#state")).to_have_text("Dashboard unreachable")
     start(*topics.flags())
     page.reload()
     check()
@@ -165,12 +165,12 @@ def test_the_page_says_when_kafka_is_away_and_recovers(page, port, name, monkeyp
             send(topics, topics.statistics, report(topics.transactions))
             expect(page.locator("#tiles")).to_contain_text("100 in the last hour")
             broker.stop()
-            expect(page.locator("#state")).to_have_text("Kafka is away")
+            expect(page.locator("#state")).to_have_text("Kafka is unreachable")
             expect(page.locator("#groups")).to_contain_text("not known")
             broker.start()
             send(topics, topics.statistics, report(topics.transactions, transactions=11))
             expect(page.locator("#tiles")).to_contain_text("111 in the last hour")
-            expect(page.locator("#notices")).not_to_contain_text("Kafka is away")
+            expect(page.locator("#notices")).not_to_contain_text("Kafka is unreachable")
 
 
 def test_a_failure_to_connect_leaves_no_thread_behind(name, monkeypatch):

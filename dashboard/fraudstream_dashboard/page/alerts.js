@@ -107,7 +107,7 @@ function body(alert) {
 /** `alert` is null if it could not be had. */
 export function showDetail(alert) {
   fill("detail-title", alert ? `Transaction ${alert.id}` : "Alert");
-  fill("detail-body", alert ? body(alert) : empty("This alert is no longer among the newest, or the server is away."));
+  fill("detail-body", alert ? body(alert) : empty("This alert is no longer among the newest, or the server is unreachable."));
   byId("detail").showModal();
   byId("detail").scrollTop = 0;
 }

@@ -20,7 +20,7 @@ function* notices(view) {
   }
   if (kafka.state === "away") {
     const cause = kafka.trouble ?? `no answer from ${kafka.address}`;
-    yield ["bad", "Kafka is away", `These figures are out of date. Still trying: ${cause}`];
+    yield ["bad", "Kafka is unreachable", `These figures are out of date. Still trying: ${cause}`];
     return;
   }
   for (const trouble of new Set([kafka, ...readers].map((each) => each.trouble))) {
@@ -32,7 +32,7 @@ function* notices(view) {
     yield ["info", "Catching up", `The figures are not final: ${count(unread)} messages to read.`];
   }
   for (const { junk, topic } of readers) {
-    if (junk) yield ["info", null, `Passed over ${several(junk, "unreadable message")} on ${topic}.`];
+    if (junk) yield ["info", null, `Skipped ${several(junk, "unreadable message")} on ${topic}.`];
   }
 }
 
@@ -71,5 +71,5 @@ function show(found, stale) {
 export const showNotices = (view) => show([...notices(view)], view.kafka.state === "away");
 
 export function showNoAnswer() {
-  show([["bad", "Dashboard away", "Its server does not answer. Still trying."]], true);
+  show([["bad", "Dashboard unreachable", "Its server does not answer. Still trying."]], true);
 }
