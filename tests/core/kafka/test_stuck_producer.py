@@ -25,7 +25,7 @@ class WithoutBrokers(Producer):
 def test_a_writer_replaces_a_producer_that_never_reconnects(topics, monkeypatch):
     kinds = iter([WithoutBrokers])
     monkeypatch.setattr(producers, "Producer", lambda config: next(kinds, Producer)(config))
-    monkeypatch.setattr("fraudstream.kafka.producers.recovery.RECONNECT_SECONDS", 2)
+    monkeypatch.setattr("fraudstream.kafka.librdkafka.recovery.RECONNECT_SECONDS", 2)
     values = [str(number).encode() for number in range(300)]
     settings = topics.settings(client="librdkafka", give_up_after=40)
     with closing(open_writer(settings, topics.transactions)) as writer:
