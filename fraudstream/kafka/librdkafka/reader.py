@@ -114,7 +114,11 @@ class LibrdkafkaReader:
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # A dead owner's transaction must expire before its offsets can be read.
-        committed = consumer.committed(partitions, 3 * TRANSACTION_SECONDS) if partitions else []
+        # An error is translated here, because the client damages one that leaves a callback.
+        with translated(f"read the group's offsets of topic {self._topic}"):
+            committed = (
+                consumer.committed(partitions, 3 * TRANSACTION_SECONDS) if partitions else []
+            )
         starts = {}
         for at in committed:
             if at.error is not None:
