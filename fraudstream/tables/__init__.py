@@ -1,4 +1,4 @@
-"""The one reader of transaction tables: CSV (plain, gzipped or zipped), Parquet, standard input.
+"""Reads transaction tables: CSV, Parquet, Excel, JSON Lines, ARFF, or a folder of such files.
 
 The names load on first use, so that `Source` costs no import of pyarrow or numpy.
 """

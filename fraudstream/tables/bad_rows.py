@@ -15,7 +15,7 @@ ROWS_PER_WRITE = 256
 class BadRowFile:
     """A CSV of `line,problem,row` that appears on `close`, and only if a row was added.
 
-    A row is saved once, however many passes over its file meet it.
+    A row is saved only once, even if its file is read several times.
     """
 
     def __init__(self, path: Path) -> None:
@@ -24,18 +24,20 @@ class BadRowFile:
         self._stack = ExitStack()
         self._file: BinaryIO | None = None
         self._waiting = [("line", "problem", "row")]
-        self._saved_lines = bytearray()  # one bit a line
+        self._saved_lines: dict[str, bytearray] = {}  # By file, with one bit for each line.
 
     def add(self, row: BadRow) -> None:
         byte, bit = divmod(row.line, 8)
-        self._saved_lines.extend(bytes(max(0, byte + 1 - len(self._saved_lines))))
-        if self._saved_lines[byte] >> bit & 1:
+        saved = self._saved_lines.setdefault(row.file, bytearray())
+        saved.extend(bytes(max(0, byte + 1 - len(saved))))
+        if saved[byte] >> bit & 1:
             return
-        self._saved_lines[byte] |= 1 << bit
+        saved[byte] |= 1 << bit
         self.count += 1
         if len(self._waiting) >= ROWS_PER_WRITE:
             self._write()
-        self._waiting.append((str(row.line), row.problem, row.text))
+        problem = f"{row.file}: {row.problem}" if row.file else row.problem
+        self._waiting.append((str(row.line), problem, row.text))
 
     def close(self) -> None:
         with self._stack:

@@ -19,10 +19,12 @@ from fraudstream.batch.validation import MISSING_WORDS, Validator, ValueKind
 TIMESTAMP = pa.timestamp("us")
 NOT_A_NUMBER = from_numpy(np.array([np.nan]))[0]
 MILLION = from_numpy(np.array([1e6]))[0]
+SAMPLE_ROWS = 200
+"""The kind of a column is inferred from this many cells."""
 LONG_DIGITS = re.compile(r"\d{12,}")
 
 Problems = dict[int, str]
-"""What is wrong, by position in the column. The converted value there means nothing."""
+"""What is wrong with each bad cell, by its index in the column."""
 
 
 class Kind(Enum):
@@ -35,9 +37,11 @@ class Kind(Enum):
     BOOLEAN = auto()
     TEXT = auto()
     DIGITS = auto()
-    """Too many for a measure: read as text."""
+    """Numbers with too many digits to be a quantity. They are read as text."""
     BLANK = auto()
-    """No cell has shown a kind yet."""
+    """All cells that were looked at are empty."""
+    NESTED = auto()
+    """Objects and arrays. A format hands such a column over unchanged, and it is not validated."""
 
 
 VALUE_KINDS: dict[Kind, ValueKind] = {
@@ -92,7 +96,7 @@ def filled(cells: Iterable[str]) -> list[str]:
 
 
 def kind_of_cells(cells: Sequence[str], decimal: str) -> Kind:
-    """What filled cells seem to hold. A few words among numbers are bad cells, not text."""
+    """Infer the kind of cells that are not empty. A few words among numbers are bad cells."""
     if not cells:
         return Kind.BLANK
     numbers = sum(

@@ -1,7 +1,7 @@
 """Reads CSV a megabyte at a time.
 
-pyarrow parses a stretch in which each line is one well-formed row. Any other stretch goes through
-the `csv` module, which is slower but can say on which line each row began.
+pyarrow parses a part in which each line is one well-formed row. Any other part goes through the
+`csv` module, which is slower but can say on which line each row begins.
 """
 
 import csv
@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fraudstream.batch.arrays import from_texts
-from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block
 from fraudstream.tables.cells import Kind, Problems, filled, kind_of_cells
 from fraudstream.tables.dialect import find_dialect, split
@@ -21,10 +20,8 @@ from fraudstream.tables.lines import MAX_LINE_LENGTH, Lines
 
 log = logging.getLogger(__name__)
 
-MAX_EMPTY_LINES = 2_000_000
-"""In a row. A spreadsheet may pad a file with up to 1,048,576."""
-USUAL_GAPS = ["", "NA", "NULL", "null", "\\N"]
-"""In a column of numbers. Other spellings are read too, more slowly."""
+USUAL_MISSING_WORDS = ["", "NA", "NULL", "null", "\\N"]
+"""pyarrow reads these as missing numbers. Other spellings are read too, but more slowly."""
 
 
 class Delimited:
@@ -34,9 +31,9 @@ class Delimited:
         start = lines.read()
         self._dialect = find_dialect(start, name)
         lines.put_back(start.split("\n", self._dialect.lines_before_data)[-1])
-        self._name = name
+        self.name = name
         self._lines = lines
-        self._fraction_read = fraction_read
+        self.fraction_read = fraction_read
         self.header: Sequence[str] = self._dialect.header
         self.decimal = self._dialect.decimal
 
@@ -46,11 +43,8 @@ class Delimited:
     def sample(self, position: int) -> list[str]:
         return [row[position] for row in self._dialect.sample]
 
-    def fraction_read(self) -> float | None:
-        return self._fraction_read()
-
     def blocks(self, kinds: Mapping[int, Kind]) -> Iterator[Block]:
-        first = last_row = self._lines.number
+        first = self._lines.number
         while text := self._lines.read():
             lines = range(first, self._lines.number)
             block = self._parse_at_once(text, lines, kinds) or self._parse_by_row(
@@ -58,17 +52,11 @@ class Delimited:
             )
             yield block
             first = self._lines.number
-            last_row = block.lines[-1] if block.lines else last_row
-            if first - last_row > MAX_EMPTY_LINES:
-                raise FraudstreamError(
-                    f"{self._name}, after line {last_row}: more empty lines than the limit of "
-                    f"{MAX_EMPTY_LINES:,}; remove them"
-                )
         if self._lines.ends_mid_line and kinds.get(len(self.header) - 1) not in (None, Kind.LABEL):
             # 149.62 cut to 149 is still a number, and many sound files end without a line end.
             log.warning(
-                "%s, line %d has no line end: if the file was cut short, so was column %r there",
-                *(self._name, first - 1, self.header[-1].strip()),
+                "%s, line %d has no line end: if the file was cut short, column %r is wrong there",
+                *(self.name, first - 1, self.header[-1].strip()),
             )
 
     def _parse_at_once(self, text: str, lines: range, kinds: Mapping[int, Kind]) -> Block | None:
@@ -94,7 +82,7 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),
-                    null_values=USUAL_GAPS,
+                    null_values=USUAL_MISSING_WORDS,
                     decimal_point=self.decimal,
                 ),
             )
@@ -115,7 +103,7 @@ class Delimited:
         return Block(cells, lines, row_text)
 
     def _may_hold_non_rows(self, cells: Mapping[int, pa.Array]) -> bool:
-        """An empty row or a repeated header: each column must show a sign of one."""
+        """Whether some row could be empty or a repeated header, judging by all of its cells."""
         if any(pa.types.is_floating(each.type) and not each.null_count for each in cells.values()):
             return False
         suspects = None
@@ -155,7 +143,7 @@ class Delimited:
         return Block(columns, starts, texts.__getitem__, malformed)
 
     def _is_header(self, cells: list[str]) -> bool:
-        """Files that were joined with `cat` repeat it, each perhaps with its byte-order mark."""
+        """Files that were joined with `cat` repeat the header, perhaps with a byte-order mark."""
         return cells[1:] == self.header[1:] and cells[0].strip('\ufeff"') == self.header[0]
 
     def _next_row(self, lines: list[str], at: int) -> tuple[list[str], int, str | None]:
@@ -183,7 +171,7 @@ class Delimited:
         return cells, 1, self._width_problem(cells)
 
     def _lines_from(self, lines: list[str], at: int) -> Iterator[str]:
-        """One row's worth at most. Adds to `lines` when a quoted cell runs past their end."""
+        """Yield the lines of one row. More are read if a quoted cell continues past `lines`."""
         length = 0
         while length <= MAX_LINE_LENGTH:
             if at == len(lines):
@@ -201,4 +189,6 @@ class Delimited:
             return f"has {len(cells)} fields, but the header has {width}"
         if len(cells) >= width or not any(map(str.strip, cells)):
             return None
+        if len(cells) == 1 and self._dialect.delimiter in cells[0]:
+            return "the whole row is inside quotes, so it is read as one field (remove the quotes)"
         return f"{counts}, and stops before column {self.header[len(cells)].strip() or width}"

@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from statistics import median_high
 
-from fraudstream.batch.numbers import parse_number, without_currency
-from fraudstream.batch.roles import ULB_COLUMNS
+from fraudstream.batch.numbers import without_currency
 from fraudstream.errors import FraudstreamError
-
-SAMPLE_LINES = 200
-MAX_TITLE_LINES = 30
+from fraudstream.tables.cells import SAMPLE_ROWS
+from fraudstream.tables.header import MAX_TITLE_LINES, column_names, starts_table, width_of
 
 RECORD = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"]|""){0,10000}+"(?=[,;\t|\n])|[^\n])*+\n')
 QUOTED = re.compile(r'"[^"]*"|["\']')
@@ -32,7 +29,7 @@ class Dialect:
 
 
 def find_dialect(text: str, name: str) -> Dialect:
-    numbered = list(islice(_records(text), SAMPLE_LINES))
+    numbered = list(islice(_records(text), SAMPLE_ROWS))
     if not numbered:
         raise FraudstreamError(f"{name} is empty: it needs a header and at least one row")
     lines = [line for _, line in numbered]
@@ -40,19 +37,12 @@ def find_dialect(text: str, name: str) -> Dialect:
         start, delimiter = _find_table(lines)
         rows = [split(line, delimiter) for line in lines[start:]]
     except csv.Error as error:
-        raise FraudstreamError(f"{name} does not start as CSV does: {error}") from error
-    header, place = rows[0], numbered[start][0]
-    if not _is_data(header):
-        rows, lines_before_data = rows[1:], place.stop - 1
-    elif _usual_width(rows) == len(ULB_COLUMNS):
-        header, lines_before_data = list(ULB_COLUMNS), place.start - 1
-    else:
-        raise FraudstreamError(
-            f"{name}, line {place.start}: numbers where the header should be; "
-            "add a first line that names the columns"
-        )
+        raise FraudstreamError(f"{name} cannot be read as CSV ({error}): check the file") from error
+    place = numbered[start][0]
+    header, has_header = column_names(rows, f"{name}, line {place.start}")
+    lines_before_data = place.stop - 1 if has_header else place.start - 1
     width = len(header)
-    sample = [row[:width] for row in rows if len(row) >= width >= _width(row) and row != header]
+    sample = [row[:width] for row in rows if len(row) >= width >= width_of(row) and row != header]
     return Dialect(delimiter, _decimal_mark(sample), header, lines_before_data, sample)
 
 
@@ -61,7 +51,7 @@ def split(line: str, delimiter: str) -> list[str]:
 
 
 def _records(text: str) -> Iterator[tuple[range, str]]:
-    """Each row that is not empty, put on one line, with the numbers of the lines that it takes."""
+    """Yield each row that is not empty as one line, with the line numbers that it covers."""
     lines = range(1, 1)
     for record in RECORD.finditer(text):
         lines = range(lines.stop, lines.stop + record[0].count("\n"))
@@ -70,23 +60,19 @@ def _records(text: str) -> Iterator[tuple[range, str]]:
 
 
 def _find_table(lines: Sequence[str]) -> tuple[int, str]:
-    """The first line that is about as wide as those below it, and its delimiter."""
+    """The index of the line on which the table starts, and its delimiter."""
     for start, line in enumerate(lines[:MAX_TITLE_LINES]):
         delimiter = _sniff(lines[start : start + 5])
         if delimiter is None:
             continue
-        cells = split(line, delimiter)
         below = [split(other, delimiter) for other in lines[start + 1 : start + 41]]
-        usual = _usual_width(below or [cells])
-        filled = sum(bool(cell.strip()) for cell in cells)
-        is_header = _width(cells) >= 0.75 * usual and filled > usual / 2
-        if usual > 1 and (is_header or (filled > 2 and _is_data(cells))):
+        if starts_table(split(line, delimiter), below):
             return start, delimiter
     return 0, _sniff(lines[:1]) or ","
 
 
 def _sniff(lines: Sequence[str]) -> str | None:
-    """The delimiter that the lines share or, as they may be ragged, that of the first."""
+    """The delimiter that all lines share. If their widths differ, the first line decides."""
     bare = [QUOTED.sub("", line) for line in lines]
     for sample in ("\n".join(bare), bare[0]):
         with suppress(csv.Error):
@@ -94,21 +80,8 @@ def _sniff(lines: Sequence[str]) -> str | None:
     return None
 
 
-def _width(cells: Sequence[str]) -> int:
-    return max((place for place, cell in enumerate(cells, start=1) if cell.strip()), default=0)
-
-
-def _usual_width(rows: Sequence[Sequence[str]]) -> int:
-    return median_high(map(_width, rows))
-
-
-def _is_data(cells: Sequence[str]) -> bool:
-    numbers = sum(parse_number(cell.replace(",", "."), ".") is not None for cell in cells)
-    return numbers > 0.75 * len(cells)
-
-
 def _decimal_mark(sample: Sequence[Sequence[str]]) -> str:
-    """The mark that most fractions use. A cell such as 1,234 could be either, and has no say."""
+    """The mark that most fractions use. An ambiguous cell such as 1,234 is not counted."""
     marks = [
         fraction[1]
         for row in sample

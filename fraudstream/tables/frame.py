@@ -10,10 +10,9 @@ import pyarrow as pa
 from fraudstream.batch.names import fold
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block
-from fraudstream.tables.cells import Kind, as_texts, filled, is_numeric, kind_of_cells
+from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, is_numeric, kind_of_cells
 
 BLOCK_ROWS = 8192
-SAMPLE_ROWS = 200
 UNIFORM_OBJECTS = ("string", "integer", "floating", "boolean")
 """Arrow converts these object columns exactly. In a mixed one, it could read 5 as a time."""
 
@@ -31,6 +30,7 @@ def column_name(label: Hashable) -> str:
 class Frame:
     """The `Format` of a DataFrame. It converts only the columns that are read, and changes none."""
 
+    name = "the DataFrame"
     unit = "row at position"
     decimal = "."
 

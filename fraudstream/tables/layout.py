@@ -4,17 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fraudstream.batch.card_numbers import mask_cards
 from fraudstream.batch.names import fold
 from fraudstream.batch.roles import NO_COLUMN, ULB_COLUMNS, ULB_INPUTS, Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.times import Clock
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.cells import Kind
+from fraudstream.tables.header import Header, listed
 from fraudstream.tables.source import Source
 from fraudstream.tables.survey import Survey
 
-MAX_COLUMNS = 5_000
 USUAL_NAMES = {"label": "Class", "time": "Time", "amount": "Amount", "id": "id"}
 ROLE_KINDS = {"label": Kind.LABEL, "amount": Kind.NUMBER, "id": Kind.ID}
 INPUT_KINDS = {"number": Kind.NUMBER, "boolean": Kind.BOOLEAN, "category": Kind.TEXT}
@@ -40,52 +39,6 @@ class Layout:
     clock: Clock
     reads_all: bool
     """No model says which columns are needed."""
-
-
-class Header:
-    """Finds columns by their folded names, and holds the name that each goes by."""
-
-    def __init__(self, names: Sequence[str], file_name: str) -> None:
-        if len(names) > MAX_COLUMNS:
-            raise FraudstreamError(
-                f"{file_name} has {len(names):,} columns, above the limit of {MAX_COLUMNS:,}: "
-                "save only those that are needed"
-            )
-        self.file_name = file_name
-        self._spelt = [name.strip().strip("'") for name in names]
-        self.names = list(self._spelt)
-        self._positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self._spelt):
-            self._positions.setdefault(fold(name), []).append(position)
-
-    def has(self, name: str) -> bool:
-        return fold(name) in self._positions
-
-    def find(self, name: str, wanted_by: str = "") -> int:
-        if not self.has(name):
-            raise UsageError(
-                f"{self.file_name} has no column {name} ({wanted_by}): "
-                f"choose among {listed(self._spelt)}"
-            )
-        alike = self._positions[fold(name)]
-        found = [position for position in alike if self._spelt[position] == name] or alike
-        if len(found) > 1:
-            raise FraudstreamError(
-                f"{self.file_name}: columns {found[0] + 1} and {found[1] + 1} are both "
-                f"named {name}; rename or remove one"
-            )
-        return found[0]
-
-    def adopt(self, name: str) -> int:
-        """Find a column, and have it go by this spelling."""
-        position = self.find(name)
-        self.names[position] = name
-        return position
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(mask_cards(name)[:40] for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 def lay_out(

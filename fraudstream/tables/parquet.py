@@ -13,15 +13,14 @@ import pyarrow.parquet as pq
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block
-from fraudstream.tables.cells import Kind, as_texts, filled, is_numeric, kind_of_cells
+from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, is_numeric, kind_of_cells
 from fraudstream.tables.lines import MAX_LINE_LENGTH
 
 BLOCK_ROWS = 8192
-SAMPLE_ROWS = 200
 BLOCK_BYTES = 16 << 20
 MAX_FOOTER_BYTES = 32 << 20
 MAX_TEXT_CHUNK_BYTES = 256 << 20
-"""Of one text column in one row group, unpacked. No cell can be measured before it is unpacked."""
+"""The most that one text column of one row group may take once it is decompressed."""
 
 
 class Parquet:
@@ -29,7 +28,7 @@ class Parquet:
     decimal = "."
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._name = name
+        self.name = name
         self._rows_read = 0
         with self._explaining_damage():
             self._refuse_large_footer(file)
@@ -65,7 +64,7 @@ class Parquet:
                 yield Block(cells, range(first, first + len(batch)), partial(_row_text, batch))
 
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Text comes as a dictionary first: a long cell that many rows share is stored once."""
+        """Text is first read as a dictionary, to measure it before it takes any more memory."""
         texts = self._text_columns(names)
         file = self._open(metadata=self._file.metadata, read_dictionary=texts)
         rows = min(BLOCK_ROWS, BLOCK_BYTES // (8 * len(names)))
@@ -91,7 +90,7 @@ class Parquet:
             size = metadata.row_group(group).column(position).total_uncompressed_size
             if size > MAX_TEXT_CHUNK_BYTES:
                 raise FraudstreamError(
-                    f"{self._name}, column {texts[position]}: {size:,} bytes in one row group is "
+                    f"{self.name}, column {texts[position]}: {size:,} bytes in one row group is "
                     f"over the limit of {MAX_TEXT_CHUNK_BYTES >> 20} MiB; --drop the column, or "
                     "save smaller row groups"
                 )
@@ -101,7 +100,7 @@ class Parquet:
         longest: int = pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
         if longest > MAX_LINE_LENGTH:
             raise FraudstreamError(
-                f"{self._name}, column {name}: a cell of {longest:,} bytes is over the limit of "
+                f"{self.name}, column {name}: a cell of {longest:,} bytes is over the limit of "
                 f"{MAX_LINE_LENGTH:,}; --drop the column"
             )
         return longest
@@ -112,7 +111,7 @@ class Parquet:
         size, magic = int.from_bytes(file.read(4), "little"), file.read(4)
         if magic == b"PAR1" and size > MAX_FOOTER_BYTES:
             raise FraudstreamError(
-                f"{self._name} has a footer of {size:,} bytes, over the limit of "
+                f"{self.name} has a footer of {size:,} bytes, over the limit of "
                 f"{MAX_FOOTER_BYTES >> 20} MiB: save it with fewer columns or row groups"
             )
 
@@ -122,11 +121,11 @@ class Parquet:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise FraudstreamError(
-                f"{self._name} is a Parquet file that is cut short or damaged ({error}): "
+                f"{self.name} is a Parquet file that is cut short or damaged ({error}): "
                 "download or copy it again"
             ) from error
 
 
 def _row_text(batch: pa.RecordBatch, position: int) -> str:
-    cells = (column.slice(position, 1).cast(pa.string())[0].as_py() for column in batch.columns)
-    return ",".join(cell or "" for cell in cells)
+    cells = (c.slice(position, 1) for c in batch.columns if not pa.types.is_nested(c.type))
+    return ",".join(cell.cast(pa.string())[0].as_py() or "" for cell in cells)

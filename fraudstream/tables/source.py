@@ -12,29 +12,33 @@ if TYPE_CHECKING:
     from fraudstream.tables.blocks import Format
 
 STANDARD_STREAM = Path("-")
-DEFAULT_ENCODING = "utf-8-sig"
 
 
 @dataclass(frozen=True)
 class BadRow:
     line: int
-    """Its first line in a CSV file; its row number in a Parquet file."""
+    """The line on which it starts, or its row number in a format that has no lines."""
     problem: str
     text: str
+    file: str = ""
+    """The name of its file, if the table is a folder."""
 
 
 @dataclass(frozen=True)
 class Source:
     path: Path
-    """`Path("-")` is standard input."""
+    """A file or a folder of files. `Path("-")` is standard input."""
     roles: Roles = field(default_factory=Roles)
     skip_bad_rows: bool = False
-    encoding: str = DEFAULT_ENCODING
+    encoding: str | None = None
+    """With `None`, text in UTF-8, UTF-16 or Windows-1252 is recognised."""
     on_skip: Callable[[BadRow], None] | None = None
-    """Hears of each skipped row, on every pass over the file."""
+    """Is called with each skipped row, every time that the file is read."""
     date_order: DateOrder | None = None
     frame: "Format | None" = None
     """A DataFrame to read in place of a file. `path` then only names it in messages."""
+    sheet: str | None = None
+    """Which sheet to read, if the file is a workbook that has several."""
 
     @property
     def is_pipe(self) -> bool:

@@ -1,7 +1,7 @@
 """An open table: one pass over checked rows, which stops at a bad one or skips it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,12 +16,10 @@ from fraudstream.batch.validation import Validator
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block, Format
 from fraudstream.tables.cells import Kind, convert
-from fraudstream.tables.delimited import Delimited
+from fraudstream.tables.formats import open_format
 from fraudstream.tables.layout import Layout, lay_out
-from fraudstream.tables.lines import Lines
 from fraudstream.tables.source import BadRow, Source
 from fraudstream.tables.survey import Survey
-from fraudstream.tables.unpacking import unpack
 
 MAX_ROWS_AT_ONCE = 8192
 
@@ -42,29 +40,10 @@ def open_table(
     dropped ones and an index, and those without a role may have gaps. `card_roles` apply where the
     source's own roles are silent. With `events`, every row needs a time and its first entity.
     """
-    with _open_file(source) as file:
-        survey = Survey(file, None if source.is_pipe else partial(_open_file, source))
+    with open_format(source) as file:
+        survey = Survey(file, None if source.is_pipe else partial(open_format, source))
         schema = None if inputs is None else Schema.of(inputs)
         yield Table(source, file, lay_out(survey, source, schema, card_roles, keep, events))
-
-
-@contextmanager
-def _open_file(source: Source) -> Iterator[Format]:
-    if source.frame is not None:
-        yield source.frame
-        return
-    with ExitStack() as stack:
-        unpacked = stack.enter_context(unpack(source))
-        file: Format
-        if unpacked.is_parquet:
-            from fraudstream.tables.parquet import Parquet
-
-            file = Parquet(unpacked.file, source.name)
-        else:
-            lines = Lines(unpacked.file, source)
-            stack.callback(lines.release)
-            file = Delimited(lines, source.name, unpacked.fraction_read)
-        yield file
 
 
 @dataclass(frozen=True)
@@ -93,7 +72,6 @@ class Table:
         self._file = file
         self._read = layout.read
         self._reads_all = layout.reads_all
-        self._validator = Validator(layout.clock, file.decimal)
 
     def __iter__(self) -> Iterator[Batch]:
         """A few thousand rows at a time, never none. The rows before a bad one arrive first."""
@@ -107,7 +85,7 @@ class Table:
             if faults and not self._source.skip_bad_rows:
                 first = min(faults)
                 yield from _in_parts(rows[:first])
-                raise self._refusal(block.lines[first], faults[first])
+                raise self._refusal(block, first, faults[first])
             yield from _in_parts(self._skip(rows, block, faults) if faults else rows)
         if not seen:
             raise FraudstreamError(f"{self.name} has a header but no rows")
@@ -140,11 +118,11 @@ class Table:
 
     def _check(self, block: Block, first_number: int) -> tuple[Batch, dict[int, RowError]]:
         faults = {at: RowError(None, problem) for at, problem in block.malformed.items()}
-        values = {}
+        values, validator = {}, Validator(self.clock, (block.file or self._file).decimal)
         for column in self._read:
             cells = block.cells[column.position]
             values[column.name], problems = convert(
-                cells, column.kind, self._validator, optional=column.optional
+                cells, column.kind, validator, optional=column.optional
             )
             for at in problems.keys() - faults.keys():
                 faults[at] = RowError(column.name, problems[at])
@@ -165,19 +143,21 @@ class Table:
         good[list(faults)] = False
         self.skipped += len(faults)
         if self._source.on_skip:
+            file = block.file.name if block.file else ""
             for at in sorted(faults):
-                self._source.on_skip(BadRow(block.lines[at], str(faults[at]), block.text(at)))
+                self._source.on_skip(BadRow(block.lines[at], str(faults[at]), block.text(at), file))
         return rows[good]
 
-    def _refusal(self, line: int, fault: RowError) -> FraudstreamError:
+    def _refusal(self, block: Block, at: int, fault: RowError) -> FraudstreamError:
         ways_out = "--skip-bad-rows"
         for role in ("label", "time", "amount", "id"):
             if fault.column and fault.column == getattr(self.roles, role):
                 ways_out += f" or --{role} {NO_COLUMN}"
         if fault.column in self.optional and self._reads_all:
             ways_out += f" or --drop {fault.column}"
+        place = f"{(block.file or self).name}, {(block.file or self._file).unit} {block.lines[at]}"
         return FraudstreamError(
-            f"{self.name}, {self._file.unit} {line}{',' if fault.column else ':'} {fault}; "
+            f"{place}{',' if fault.column else ':'} {fault}; "
             f"correct it, or pass {ways_out}"
         )
 

@@ -12,7 +12,7 @@ import click
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.times import DateOrder
 from fraudstream.errors import UsageError
-from fraudstream.tables.source import DEFAULT_ENCODING, STANDARD_STREAM, Source
+from fraudstream.tables.source import STANDARD_STREAM, Source
 from fraudstream_console.options.common import Command, role_options
 from fraudstream_console.printing.terminal import say
 
@@ -22,7 +22,12 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
         @click.argument("data", type=click.Path(path_type=Path, readable=False), required=required)
         @role_options
         @click.option(
-            "--encoding", metavar="NAME", help="The encoding of a CSV file, if not UTF-8."
+            "--encoding",
+            metavar="NAME",
+            help="The encoding of a text file that is not in UTF-8, UTF-16 or Windows-1252.",
+        )
+        @click.option(
+            "--sheet", metavar="NAME", help="The sheet to read, if a workbook has several."
         )
         @click.option(
             "--dates",
@@ -39,17 +44,16 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
             data: Path | None,
             roles: Roles,
             encoding: str | None,
+            sheet: str | None,
             dates: DateOrder | None,
             skip_bad_rows: bool,
             **options: Any,
         ) -> Any:
             if data is None:
-                if roles != Roles() or encoding or dates or skip_bad_rows:
+                if roles != Roles() or encoding or sheet or dates or skip_bad_rows:
                     raise UsageError("the options for reading a file need one: name it as DATA")
                 return command(source=None, **options)
-            source = Source(
-                data, roles, skip_bad_rows, encoding or DEFAULT_ENCODING, date_order=dates
-            )
+            source = Source(data, roles, skip_bad_rows, encoding, date_order=dates, sheet=sheet)
             if not skip_bad_rows:
                 return command(source=source, **options)
             with _saving_bad_rows(source) as saving:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fraudstream.batch.roles import ULB_COLUMNS, ULB_INPUTS, Roles
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables import Source, open_table
-from fraudstream.tables.layout import MAX_COLUMNS
+from fraudstream.tables.header import MAX_COLUMNS
 from fraudstream.tables.lines import MAX_LINE_LENGTH
 from tests.batches import matrix
 
@@ -120,7 +120,7 @@ NO_TABLES = {
     "HTML page": b"\n<!DOCTYPE html><html></html>",
     "cut short or damaged": gzip.compress(text())[:-40],
     "Parquet file that is cut short": parquet()[:-40],
-    "line 2: not utf-8 text": b"a,b\n1,caf\xe9\n",
+    "line 2: not utf-8 text": b"a,b\n1,caf\0\n",
     "longer than the limit": b"a,b\n" + b"1" * (2 * MAX_LINE_LENGTH),
     "above the limit": text([[f"c{n}" for n in range(MAX_COLUMNS + 1)], ["1"] * (MAX_COLUMNS + 1)]),
     "both named a": b"a,a\n1,2\n",
