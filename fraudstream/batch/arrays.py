@@ -43,7 +43,11 @@ def to_texts(array: pa.Array) -> NDArray[np.object_]:
 
 
 def from_column(values: NDArray[Any]) -> pa.Array:
-    """A column of numbers, strings or timestamps in microseconds."""
+    """A column of numbers, strings or timestamps in microseconds. Masked numbers become null."""
+    if hasattr(values, "mask"):
+        present = pa.py_buffer(np.packbits(~values.mask, bitorder="little"))
+        array = from_numpy(np.asarray(values))
+        return pa.Array.from_buffers(array.type, len(array), [present, array.buffers()[1]])
     if values.dtype.kind == "M":
         return from_numpy(values.view(np.int64)).cast(pa.timestamp("us"))
     return from_texts(values) if values.dtype == object else from_numpy(values)

@@ -17,6 +17,9 @@ Texts = NDArray[np.object_]
 Indexes = NDArray[np.intp]
 Selection = Indexes | NDArray[np.bool_] | slice
 
+UNKNOWN_LABEL = -1
+"""The label of a transaction whose outcome is not known yet."""
+
 
 @dataclass(frozen=True)
 class LazyColumn:
@@ -67,6 +70,7 @@ class Batch:
     id_column: Values
     run_column: Values
     labels: NDArray[np.int8] | None = None
+    """1 for a fraud, 0 for a genuine transaction, or `UNKNOWN_LABEL`."""
     sent_time_column: Values | None = None
     """The times as the messages spelled them. Alerts repeat them."""
 
@@ -96,6 +100,11 @@ class Batch:
     @property
     def amounts(self) -> Floats | None:
         return None if self.roles.amount is None else self.field(self.roles.amount)
+
+    @property
+    def has_label(self) -> NDArray[np.bool_]:
+        """Whether each row is known to be a fraud or known to be genuine."""
+        return np.zeros(len(self), bool) if self.labels is None else self.labels != UNKNOWN_LABEL
 
     @property
     def entities(self) -> dict[str, Texts]:
@@ -137,6 +146,10 @@ class Batch:
 def is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
     missing: NDArray[np.bool_] = values == "" if values.dtype == object else np.isnan(values)
     return missing
+
+
+def as_labels(values: Floats) -> NDArray[np.int8]:
+    return np.where(np.isnan(values), UNKNOWN_LABEL, values).astype(np.int8)
 
 
 def objects(cells: Sequence[object]) -> NDArray[np.object_]:

@@ -1,7 +1,7 @@
 """The raw columns that a model reads, and the inputs that each of them becomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n"), 0.0),
 }
-"""By the word in lower case."""
+"""The value of each word, in lower case."""
 TEXT_LIMIT = 256
 """The most characters of a category or an id that are shown, so that alerts stay small."""
 
@@ -24,15 +24,21 @@ class Column:
     kind: Literal["number", "boolean", "category", "time"] = "number"
     optional: bool = False
     missing_share: float = 0.0
-    """Of the training rows."""
+    """The share of the training rows in which the value was missing."""
     marks_missing: bool = False
     """A last input is 1 where the value is missing."""
     fill: float = 0.0
     """Stands for a missing number or boolean."""
     categories: tuple[str, ...] = ()
-    """Commonest first. Each is an input of 0 or 1; any other value leaves them all 0."""
+    """The most common is first. Each is an input of 0 or 1; any other value leaves them all 0."""
     parts: tuple[TimePart, ...] = ()
-    """Of a time, in UTC. Monday is 0."""
+    """The parts of a time that are inputs, in UTC. Monday is 0."""
+    is_binary: bool = False
+    """A number that was only 0 or 1 in training. It may also be given as true or false."""
+
+    @property
+    def value_kind(self) -> Literal["number", "binary", "boolean", "category", "time"]:
+        return "binary" if self.is_binary else self.kind
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -75,4 +81,6 @@ class Schema:
     @cached_property
     def plain(self) -> bool:
         """Every column is a required number, and so its own input."""
-        return self.columns == Schema.of(self.names).columns
+        return all(
+            replace(column, is_binary=False) == Column(column.name) for column in self.columns
+        )

@@ -22,7 +22,7 @@ from fraudstream.batch.numbers import THOUSANDS_OR_FRACTION, parse_number, witho
 from fraudstream.batch.schema import BOOLEANS
 from fraudstream.batch.times import Clock, iso_seconds, readings_of
 
-ValueKind = Literal["number", "boolean", "category", "time", "id", "entity", "label"]
+ValueKind = Literal["number", "binary", "boolean", "category", "time", "id", "entity", "label"]
 TEXT_KINDS = ("category", "id", "entity")
 Cells = Sequence[Any] | NDArray[Any]
 
@@ -39,6 +39,7 @@ LABELS = {
 }
 EXPECTED: dict[ValueKind, tuple[Cause, str]] = {
     "number": ("not-a-number", "a number"),
+    "binary": ("not-a-number", "a number, true or false"),
     "boolean": ("not-a-boolean", "true, false, yes, no, 1 or 0"),
     "category": ("not-text", "a category"),
     "time": ("not-a-time", "a date such as 2024-01-31 09:30:00, or a time since 1970"),
@@ -115,7 +116,7 @@ class Validator:
         if kind == "time":
             return self.clock.seconds_of_numbers(numbers)
         if kind == "label":
-            return numbers if ((numbers == 0) | (numbers == 1)).all() else None
+            return numbers if ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all() else None
         return None if (np.abs(numbers) >= FLOAT32_LIMIT).any() else numbers
 
     def _number(self, cell: object) -> float | None:
@@ -130,6 +131,10 @@ class Validator:
             raise InvalidCell(Problem("not-a-number", doubt))
         _require_missing(cell)
         return None
+
+    def _binary(self, cell: object) -> float | None:
+        word = str(cell).strip().lower() if isinstance(cell, str | bool) else ""
+        return BOOLEANS[word] if word in BOOLEANS else self._number(cell)
 
     def _boolean(self, cell: object) -> str | None:
         if isinstance(cell, str) and cell.strip().lower() in BOOLEANS:

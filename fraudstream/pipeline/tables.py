@@ -19,16 +19,26 @@ log = logging.getLogger(__name__)
 
 
 def open_for(
-    card: ModelCard, source: Source, keep: Sequence[str] = ()
+    card: ModelCard, source: Source, keep: Sequence[str] = (), *, labels: bool = True
 ) -> AbstractContextManager[Table]:
-    """Open a table with the columns that the model reads, and those in `keep`."""
+    """Open a table with the columns that the model reads, and those in `keep`.
+
+    Without `labels`, the label is read only if the model's history needs it.
+    """
     events = card.history is not None
-    return open_table(source, inputs=card.features, card_roles=card.roles, keep=keep, events=events)
+    return open_table(
+        source,
+        inputs=card.features,
+        card_roles=card.roles,
+        keep=keep,
+        events=events,
+        labels=labels or events,
+    )
 
 
 @contextmanager
 def score_table(
-    pipeline: Pipeline, source: Source, keep: Sequence[str] = ()
+    pipeline: Pipeline, source: Source, keep: Sequence[str] = (), *, labels: bool = True
 ) -> Iterator[tuple[Table, Iterator[BatchResult]]]:
     """Yields the open table, and its results in the order of its rows.
 
@@ -44,7 +54,7 @@ def score_table(
                 raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
             yield result
 
-    with open_for(card, source, keep) as table:
+    with open_for(card, source, keep, labels=labels) as table:
         yield table, results(table)
 
 

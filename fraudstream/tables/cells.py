@@ -29,6 +29,7 @@ Problems = dict[int, str]
 
 class Kind(Enum):
     NUMBER = auto()
+    BINARY = auto()
     EPOCH = auto()
     TIMESTAMP = auto()
     LABEL = auto()
@@ -46,6 +47,7 @@ class Kind(Enum):
 
 VALUE_KINDS: dict[Kind, ValueKind] = {
     Kind.NUMBER: "number",
+    Kind.BINARY: "binary",
     Kind.EPOCH: "time",
     Kind.TIMESTAMP: "time",
     Kind.LABEL: "label",
@@ -75,7 +77,7 @@ def convert(
 def _unpacked(cells: pa.Array, kind: Kind, decimal: str) -> NDArray[Any]:
     """Numbers or timestamps where Arrow can read the whole column as such, and otherwise text."""
     is_float = pa.types.is_floating(cells.type)
-    wants_numbers = kind in (Kind.NUMBER, Kind.EPOCH, Kind.LABEL)
+    wants_numbers = kind in (Kind.NUMBER, Kind.BINARY, Kind.EPOCH, Kind.LABEL)
     if is_float or (wants_numbers and pa.types.is_integer(cells.type)):
         numbers = cells.cast(pa.float64(), safe=False)
         return to_numpy(pc.coalesce(numbers, NOT_A_NUMBER) if cells.null_count else numbers)

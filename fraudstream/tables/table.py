@@ -1,4 +1,4 @@
-"""An open table: one pass over checked rows, which stops at a bad one or skips it."""
+"""Reads a table as batches of validated rows. A bad row stops the reading or is skipped."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Batch, LazyColumn, objects
+from fraudstream.batch.batch import UNKNOWN_LABEL, Batch, LazyColumn, as_labels, objects
 from fraudstream.batch.roles import NO_COLUMN, Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.validation import Validator
@@ -17,9 +17,9 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block, Format
 from fraudstream.tables.cells import Kind, convert
 from fraudstream.tables.formats import open_format
-from fraudstream.tables.layout import Layout, lay_out
+from fraudstream.tables.inference import TypeInference
+from fraudstream.tables.selection import ColumnSelection, select_columns
 from fraudstream.tables.source import BadRow, Source
-from fraudstream.tables.survey import Survey
 
 MAX_ROWS_AT_ONCE = 8192
 
@@ -32,18 +32,26 @@ def open_table(
     card_roles: Roles | None = None,
     keep: Sequence[str] = (),
     events: bool = False,
+    labels: bool = True,
 ) -> Iterator["Table"]:
     """Open a file and match its header. Raises `FraudstreamError` with the cause.
 
-    `inputs` are the columns that a model needs, delivered under that spelling; only they, the
-    columns with a role and those in `keep` are then read. With `None`, every column is, except
-    dropped ones and an index, and those without a role may have gaps. `card_roles` apply where the
-    source's own roles are silent. With `events`, every row needs a time and its first entity.
+    `inputs` are the columns that a model needs, and they are delivered under the model's spelling.
+    Only they, the columns with a role and those in `keep` are then read. Without `inputs`, every
+    column is read except an index and the dropped ones, and those without a role are optional.
+
+    `card_roles` are the roles from a model card. They apply where the source names none. With
+    `events`, every row needs a time and its first entity. Without `labels`, the label is read only
+    if it is in `keep`.
     """
     with open_format(source) as file:
-        survey = Survey(file, None if source.is_pipe else partial(open_format, source))
+        inference = TypeInference(file, None if source.is_pipe else partial(open_format, source))
         schema = None if inputs is None else Schema.of(inputs)
-        yield Table(source, file, lay_out(survey, source, schema, card_roles, keep, events))
+        yield Table(
+            source,
+            file,
+            select_columns(inference, source, schema, card_roles, keep, events, labels),
+        )
 
 
 @dataclass(frozen=True)
@@ -56,25 +64,25 @@ class RowError:
 
 
 class Table:
-    def __init__(self, source: Source, file: Format, layout: Layout) -> None:
+    def __init__(self, source: Source, file: Format, selection: ColumnSelection) -> None:
         self.name = source.name
-        self.roles = layout.roles
-        self.label_known = layout.label_known
-        """False when some column could be a label, and nothing says whether one is."""
-        self.columns = layout.columns
+        self.roles = selection.roles
+        self.label_known = selection.label_known
+        """False if some column could be the label, and no option or model says which."""
+        self.columns = selection.columns
         """The fields of its batches."""
-        self.optional = frozenset(column.name for column in layout.read if column.optional)
-        self.clock = layout.clock
-        self.kept = layout.kept
-        """The names that the `keep` columns go by. They may include the label and the id."""
+        self.optional = frozenset(c.name for c in selection.read if c.optional) - {self.roles.label}
+        self.clock = selection.clock
+        self.kept = selection.kept
+        """The `keep` columns as the batches name them. They may include the label and the id."""
         self.skipped = 0
         self._source = source
         self._file = file
-        self._read = layout.read
-        self._reads_all = layout.reads_all
+        self._read = selection.read
+        self._reads_all = selection.reads_all
 
     def __iter__(self) -> Iterator[Batch]:
-        """A few thousand rows at a time, never none. The rows before a bad one arrive first."""
+        """Yield batches that are never empty. The rows before a bad row arrive before its error."""
         seen = 0
         kinds = {column.position: column.kind for column in self._read}
         for block in self._file.blocks(kinds or {0: Kind.TEXT}):
@@ -84,9 +92,9 @@ class Table:
             seen += len(rows)
             if faults and not self._source.skip_bad_rows:
                 first = min(faults)
-                yield from _in_parts(rows[:first])
+                yield from in_batches(rows[:first])
                 raise self._refusal(block, first, faults[first])
-            yield from _in_parts(self._skip(rows, block, faults) if faults else rows)
+            yield from in_batches(self._skip(rows, block, faults) if faults else rows)
         if not seen:
             raise FraudstreamError(f"{self.name} has a header but no rows")
         if seen == self.skipped:
@@ -102,8 +110,10 @@ class Table:
         kinds = {column.name: column.kind for column in self._read}
         columns: dict[str, Any] = {}
         for name in names:
-            if name in (self.roles.id, self.roles.label):
-                columns[name] = batch.ids if name == self.roles.id else batch.labels
+            if name == self.roles.id:
+                columns[name] = batch.ids
+            elif name == self.roles.label:
+                columns[name] = np.ma.masked_array(batch.labels, batch.labels == UNKNOWN_LABEL)
             else:
                 columns[name] = batch.field(name)
             if kinds[name] is Kind.TIMESTAMP:
@@ -113,7 +123,7 @@ class Table:
         return columns
 
     def fraction_read(self) -> float | None:
-        """`None` for a pipe, whose length is not known."""
+        """It is `None` for a pipe, whose length is not known."""
         return self._file.fraction_read()
 
     def _check(self, block: Block, first_number: int) -> tuple[Batch, dict[int, RowError]]:
@@ -134,7 +144,7 @@ class Table:
             fields={name: values[name] for name in values if name not in (roles.id, roles.label)},
             id_column=LazyColumn(_as_ids, numbers) if roles.id is None else values[roles.id],
             run_column=np.broadcast_to(np.array("", object), len(numbers)),
-            labels=None if roles.label is None else (values[roles.label] == 1).astype(np.int8),
+            labels=None if roles.label is None else as_labels(values[roles.label]),
         )
         return batch, faults
 
@@ -149,16 +159,15 @@ class Table:
         return rows[good]
 
     def _refusal(self, block: Block, at: int, fault: RowError) -> FraudstreamError:
-        ways_out = "--skip-bad-rows"
+        options = "--skip-bad-rows"
         for role in ("label", "time", "amount", "id"):
             if fault.column and fault.column == getattr(self.roles, role):
-                ways_out += f" or --{role} {NO_COLUMN}"
-        if fault.column in self.optional and self._reads_all:
-            ways_out += f" or --drop {fault.column}"
+                options += f" or --{role} {NO_COLUMN}"
+        if self._reads_all and fault.column in self.optional:
+            options += f" or --drop {fault.column}"
         place = f"{(block.file or self).name}, {(block.file or self._file).unit} {block.lines[at]}"
         return FraudstreamError(
-            f"{place}{',' if fault.column else ':'} {fault}; "
-            f"correct it, or pass {ways_out}"
+            f"{place}{',' if fault.column else ':'} {fault}; correct it, or pass {options}"
         )
 
 
@@ -166,6 +175,6 @@ def _as_ids(numbers: NDArray[np.int64]) -> NDArray[np.object_]:
     return objects(list(map(str, numbers.tolist())))
 
 
-def _in_parts(rows: Batch) -> Iterator[Batch]:
+def in_batches(rows: Batch) -> Iterator[Batch]:
     for start in range(0, len(rows), MAX_ROWS_AT_ONCE):
         yield rows[start : start + MAX_ROWS_AT_ONCE]

@@ -44,7 +44,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
 
 
 def csv_lines(columns: Sequence[pa.Array]) -> bytes:
-    """Numbers in the fewest digits that read back the same; text quoted only where it must be."""
+    """Numbers get the fewest digits that read back the same. Text is quoted only if needed."""
     cells = list(map(_cells, columns))
     lines = pc.binary_join_element_wise(*cells, text_scalar(",")).to_pylist()
     return "\n".join([*lines, ""]).encode()
@@ -52,13 +52,13 @@ def csv_lines(columns: Sequence[pa.Array]) -> bytes:
 
 def _cells(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type):
-        return _harmless(column)
-    if pa.types.is_floating(column.type) and pc.any(gaps := pc.is_nan(column)).as_py():
-        return pc.if_else(gaps, text_scalar(""), column.cast(pa.string()))
-    return column.cast(pa.string())
+        return _escape_formulas(column)
+    if pa.types.is_floating(column.type) and pc.any(missing := pc.is_nan(column)).as_py():
+        return pc.if_else(missing, text_scalar(""), column.cast(pa.string()))
+    return pc.coalesce(column.cast(pa.string()), text_scalar(""))
 
 
-def _harmless(texts: pa.Array) -> pa.Array:
+def _escape_formulas(texts: pa.Array) -> pa.Array:
     """An apostrophe keeps a spreadsheet from running text as a formula. A number stays one."""
     if not pc.any(pc.match_substring_regex(texts, r'^[=+\-@ ]|[",;\t\r\n]')).as_py():
         return texts

@@ -1,8 +1,9 @@
-"""The rows that a replay sends, in order: from the starting row, lap after lap, up to the limit."""
+"""The rows that a replay sends, in time order, from the starting row up to the limit."""
 
+import logging
 import math
-from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,15 +15,17 @@ from fraudstream.batch.batch import Batch
 from fraudstream.batch.schema import Schema
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.features.history.offline import TimeOrder
-from fraudstream.features.history.spec import spelt
 from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.tables import open_for
 from fraudstream.tables import Source, Table, open_table
+from fraudstream.tables.table import in_batches
 from fraudstream_producer.pacing import AtSpeed
+
+log = logging.getLogger(__name__)
 
 
 class FeedPosition(NamedTuple):
-    """A data row of the file, and a pass (a lap) over the file. Both count from 1."""
+    """A data row in time order, and a pass (a lap) over the file. Both count from 1."""
 
     row: int = 1
     lap: int = 1
@@ -62,13 +65,16 @@ class Feed:
 
     def __iter__(self) -> Generator[FeedBatch, None, None]:
         (row, lap), left = self.selection.start, self.selection.limit or math.inf
-        if self.history and self.rereadable:
-            self._require_time_order(self.history.windows[0])
+        if self.is_out_of_order:
+            log.warning(
+                "%s is not in time order, so its rows are sorted in memory before they are sent",
+                self._source.name,
+            )
         while True:
             with self._open() as table:
                 _check_layout(table)
                 last = 0
-                for rows in table:
+                for rows in self._in_time_order(table):
                     last = int(rows.positions[-1])
                     first = int(rows.positions.searchsorted(row))
                     rows = rows[first : int(min(len(rows), first + left))]
@@ -87,10 +93,13 @@ class Feed:
 
     def role_columns(self) -> Iterator[Batch]:
         """Read the file once more, with only the columns that have a role."""
+        with self._open_roles(self._source) as table:
+            yield from self._in_time_order(table)
+
+    def _open_roles(self, source: Source) -> AbstractContextManager[Table]:
         card_roles = None if self._card is None else self._card.roles
         no_inputs = Schema(clock=None if self._card is None else self._card.features.clock)
-        with open_table(self._source, inputs=no_inputs, card_roles=card_roles) as table:
-            yield from table
+        return open_table(source, inputs=no_inputs, card_roles=card_roles)
 
     def time_span(self) -> float | None:
         """The seconds of event time in the first lap, or `None` if that cannot be read ahead."""
@@ -107,14 +116,29 @@ class Feed:
                 break
         return span
 
-    def _require_time_order(self, tolerated: float) -> None:
-        order = TimeOrder(tolerated)
-        for rows in self.role_columns():
-            if rows.times is not None and (number := order.first_late(rows)):
-                raise FraudstreamError(
-                    f"{self._source.name}, data row {number}: over {spelt(tolerated)} earlier than "
-                    "a row before it, and the model's history needs time order: sort the file"
-                )
+    def _in_time_order(self, table: Table) -> Iterable[Batch]:
+        """Sort a file in memory if it is out of time order. Rows of one time keep their order.
+
+        The sorted rows keep their ids but are numbered again, so that a position to resume from
+        counts the rows in the order in which they are sent.
+        """
+        if not self.is_out_of_order:
+            return table
+        rows = table.read_all()
+        assert rows.times is not None
+        rows = replace(rows[np.argsort(rows.times, kind="stable")], positions=rows.positions)
+        return in_batches(rows)
+
+    @cached_property
+    def is_out_of_order(self) -> bool:
+        """A pipe cannot be read ahead, so it is always sent in its own order."""
+        order = TimeOrder()
+        if self.rereadable:
+            # Bad rows and damage are reported later, when the rows are read to be sent.
+            lenient = replace(self._source, skip_bad_rows=True, on_skip=None)
+            with suppress(FraudstreamError), self._open_roles(lenient) as table:
+                return table.roles.time is not None and any(map(order.first_late, table))
+        return False
 
     def _open(self) -> AbstractContextManager[Table]:
         return open_for(self._card, self._source) if self._card else open_table(self._source)

@@ -32,8 +32,9 @@ class OutcomeQueue:
         self._waiting: deque[tuple[int, Batch, Seconds]] = deque()
         self.acknowledged = 0
         self.withheld = 0
-        """How many of those were not published, because they are not known yet. In a live feed,
-        a label 0 that is dated in the future would overrule a chargeback that comes earlier."""
+        """How many of those were not published, because they are not known yet. That is true of an
+        empty label. In a live feed it is also true of a label 0 that is dated in the future, which
+        would overrule a chargeback that comes earlier."""
 
     @property
     def next_position(self) -> FeedPosition | None:
@@ -64,12 +65,13 @@ class OutcomeQueue:
         def listed(values: Any) -> Sequence[Any]:
             return [None] * len(rows) if values is None else list(values.tolist())
 
+        is_final = rows.has_label
         if not self._run and rows.times is not None:
-            is_final = (rows.labels == 1) | (rows.times + self._delay <= time.time())
-            self.withheld += int((~is_final).sum())
-            rows = rows[is_final]
-            if not len(rows):
-                return
+            is_final &= (rows.labels == 1) | (rows.times + self._delay <= time.time())
+        self.withheld += int((~is_final).sum())
+        rows, due = rows[is_final], due[is_final]
+        if not len(rows):
+            return
         ids, names = rows.ids.tolist(), rows.roles.entities
         entities = zip(*rows.entities.values(), strict=True) if names else repeat(())
         known = due if rows.times is None else rows.times + self._delay

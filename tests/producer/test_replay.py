@@ -39,10 +39,10 @@ def test_a_message_is_the_row_with_id_and_run_and_no_label(topics, client, cli, 
     assert record.timestamp >= int(before * 1000)
 
 
-def test_rows_keep_their_gaps_and_the_order_of_the_file(topics, cli, tmp_path):
-    result = cli("replay", ulb_file(tmp_path, [0, 600, 5]), "--speed", 1000, *topics.flags())
-    first, second, _ = topics.read(topics.transactions)
-    assert sent(topics, "Time") == [0, 600, 5]
+def test_rows_keep_their_gaps_and_are_sent_in_time_order(topics, cli, tmp_path):
+    result = cli("replay", ulb_file(tmp_path, [0, 600, 0]), "--speed", 1000, *topics.flags())
+    first, _, second = topics.read(topics.transactions)
+    assert sent(topics) == ["1", "3", "2"]
     assert second.timestamp - first.timestamp > 100  # Load can only lengthen the 600 ms.
     assert "takes 0.6 s; to go faster" in result.stderr
 
@@ -51,6 +51,14 @@ def test_start_row_and_limit_choose_the_rows(topics, cli, tmp_path):
     choice = ["--start-row", 3, "--limit", 2, "--speed", "max"]
     cli("replay", ulb_file(tmp_path, range(9)), *choice, *topics.flags())
     assert sent(topics) == ["3", "4"]
+
+
+def test_a_file_out_of_time_order_is_resumed_without_a_gap_or_a_repeat(topics, cli, tmp_path):
+    call = ["replay", ulb_file(tmp_path, [50, 10, 40, 10, 30]), "--speed", "max", *topics.flags()]
+    assert "is not in time order" in cli(*call, "--limit", 3).stderr
+    cli(*call, "--start-row", 4, "--loop", "--limit", 4)
+    assert sent(topics) == ["2", "4", "5", "3", "1", "2~2", "4~2"]
+    assert sent(topics, "Time") == [10, 10, 30, 40, 50, 60, 60]
 
 
 def test_loop_keeps_ids_distinct_and_time_rising(topics, cli, tmp_path):

@@ -1,22 +1,23 @@
 """The labels that the demo does not send, and uses afterwards to evaluate the alerts."""
 
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Texts
+from fraudstream.batch.batch import UNKNOWN_LABEL, Texts
 from fraudstream.batch.card_numbers import id_holds_card
 from fraudstream.features.inputs import to_inputs
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.monitoring.quality import ConfusionCounts, confusion_counts
-from fraudstream.pipeline.tables import open_for
 from fraudstream.tables import Source
+from fraudstream_producer.feed import Feed, Selection
 
 
 @dataclass(frozen=True)
 class GroundTruth:
-    """One entry for each row, in file order. `labels` is `None` if the file has no labels."""
+    """One entry for each row, in the order of sending. `labels` is `None` if there are none."""
 
     ids: Texts
     learnt: NDArray[np.bool_]
@@ -26,7 +27,7 @@ class GroundTruth:
     @classmethod
     def read(cls, source: Source, model: OnnxModel) -> "GroundTruth":
         card = model.card
-        with open_for(card, source) as table:
+        with closing(iter(Feed(source, card, Selection()))) as batches:
             parts = [
                 (
                     rows.ids,
@@ -34,7 +35,7 @@ class GroundTruth:
                     rows.labels,
                     None if rows.amounts is None else rows.amounts.copy(),
                 )
-                for rows in table
+                for rows in (batch.rows for batch in batches)
             ]
         ids, learnt, labels, amounts = zip(*parts, strict=True)
         return cls(
@@ -45,14 +46,15 @@ class GroundTruth:
         )
 
     def evaluate(self, alerted_ids: set[str], sent: int) -> ConfusionCounts | None:
-        """Counts those of the first `sent` rows that the model did not learn from.
+        """Counts those of the first `sent` rows that have a label and are new to the model.
 
         A row whose id holds a card number is left out too, because its alert hides that id.
         """
         if self.labels is None:
             return None
         ids = self.ids[:sent]
-        new = np.flatnonzero(~self.learnt[:sent] & ~np.fromiter(map(id_holds_card, ids), np.bool_))
+        usable = ~self.learnt[:sent] & (self.labels[:sent] != UNKNOWN_LABEL)
+        new = np.flatnonzero(usable & ~np.fromiter(map(id_holds_card, ids), np.bool_))
         alerted = np.array([each in alerted_ids for each in ids], np.bool_)
         amounts = None if self.amounts is None else self.amounts[new]
         return confusion_counts(self.labels[new], alerted[new], amounts)

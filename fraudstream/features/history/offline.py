@@ -12,11 +12,13 @@ from fraudstream.features.history.store import ROWS_AT_ONCE, FeatureStore
 def next_features(ledger: FeatureStore, rows: Batch) -> NDArray[np.float32]:
     """Of rows in time order. Each label counts from the spec's delay after its row."""
     batch = Transactions.of(rows, np.zeros(len(rows), np.intp))
-    if rows.labels is not None:
-        known_at = batch.times + ledger.spec.label_delay
-        ids, labels = rows.ids.tolist(), rows.labels == 1
+    if rows.has_label.any():
+        known = rows[rows.has_label]
+        past = Transactions.of(known, np.zeros(len(known), np.intp))
+        known_at = past.times + ledger.spec.label_delay
+        ids, labels = known.ids.tolist(), known.labels == 1
         ledger.learn(
-            Outcomes(batch.runs, ids, batch.entities, batch.times, labels, known_at, batch.amounts)
+            Outcomes(past.runs, ids, past.entities, past.times, labels, known_at, past.amounts)
         )
     features = ledger.features(batch)
     ledger.forget_outcomes([0])

@@ -96,7 +96,7 @@ BAD_ROWS = {
     "column V3: 'nan'": with_cell("V3", "nan"),
     "column Amount: '1e+39'": with_cell("Amount", "1e+39"),
     "column Class: '2' is not a label": with_cell("Class", "2"),
-    "column Class: empty": with_cell("Class", ""),
+    "stops before column Class": text([HEADER, *BODY[:2], BODY[2][:-1], *BODY[3:]]),
     "has 32 fields": with_cell("V3", "1,2"),
     "is never closed": with_cell("V3", '"1'),
     "stops before column V3": text([HEADER, *BODY[:2], BODY[2][:3], *BODY[3:]]),

@@ -93,7 +93,7 @@ def test_labels_in_plain_words_are_read(tmp_path):
     assert rows.labels.tolist() == [1, 0, 1, 0]
 
 
-@pytest.mark.parametrize("cell", ["2", "-1", "declined", ""])
+@pytest.mark.parametrize("cell", ["2", "-1", "declined"])
 def test_any_other_label_is_not_guessed(tmp_path, cell):
     with pytest.raises(FraudstreamError, match=r"line 3, column x: .* a label"):
         read(tmp_path, ["1", cell], Roles(label="x"))

@@ -1,5 +1,6 @@
 """Labelled transactions with their model inputs, held in memory for training."""
 
+import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,11 +20,13 @@ from fraudstream.features.history.offline import all_features
 from fraudstream.features.history.spec import HistorySpec
 from fraudstream.features.inputs import Inputs, to_inputs
 from fraudstream.tables import Source, Table, open_table
-from fraudstream.tables.layout import listed
+from fraudstream.tables.header import listed
 from fraudstream_trainer.data.leakage import leaks_target
 from fraudstream_trainer.data.options import DataOptions
 from fraudstream_trainer.data.schema_inference import CandidateColumns, infer_schema
 from fraudstream_trainer.models import Progress
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,16 @@ def read_dataset(
         if not len(later):
             raise UsageError(f"{table.name} ends before --train-from {options.train_from}")
         rows, history = rows[later], history[later]
+    if unlabelled := int((~rows.has_label).sum()):
+        if unlabelled == len(rows):
+            raise FraudstreamError(
+                f"{table.name}: column {table.roles.label} is empty in all {len(rows):,} rows, "
+                "so there is nothing to learn from; give transactions whose outcome is known"
+            )
+        log.warning(
+            "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{len(rows):,}"
+        )
+        rows, history = rows[rows.has_label], history[rows.has_label]
     if set(available) == set(ULB_INPUTS) and not table.clock.calendar and spec is None:
         inputs = to_inputs(Schema.of(ULB_INPUTS), rows)
         return Dataset(table.name, rows.with_roles_only(), ULB_INPUTS, inputs)

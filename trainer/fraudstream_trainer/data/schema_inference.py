@@ -80,7 +80,8 @@ def infer_schema(
             found = texts if texts in (DATES, LONG_DIGITS) else ruled_out or texts
         else:
             when = None if times is None else times[~missing]
-            found = _number_problem(values[~missing], when, is_kept) or ruled_out or Column(name)
+            number = Column(name, is_binary=bool(np.isin(values[~missing], (0, 1)).all()))
+            found = _number_problem(values[~missing], when, is_kept) or ruled_out or number
         if isinstance(found, str):
             unused[name] = found
             continue

@@ -1,4 +1,4 @@
-"""Looks down a file for what its first rows leave open: a column's kind, or a date's order."""
+"""Infers each column's kind and the order of dates. It reads on if the first rows do not tell."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -19,45 +19,44 @@ from fraudstream.batch.times import (
     readings_of,
 )
 from fraudstream.tables.blocks import Format
-from fraudstream.tables.cells import Kind, as_texts, filled, kind_of_cells
+from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, kind_of_cells
 
-CELLS_TO_JUDGE_BY = 200
 SPREADSHEET_DAYS = (36_526, 51_136)
-"""The years 2000 to 2039."""
+"""A spreadsheet counts days since 1900. These are the years 2000 to 2039."""
 
 
 @dataclass(frozen=True)
-class Survey:
+class TypeInference:
     file: Format
     reopen: Callable[[], AbstractContextManager[Format]] | None
-    """`None` for a pipe, which is judged by its first rows alone."""
+    """It is `None` for a pipe, of which only the first rows can be looked at."""
 
     def kinds(self, positions: Sequence[int]) -> dict[int, Kind]:
-        """Without the columns that hold lists or bytes. One that is empty throughout is text."""
+        """Columns of objects, arrays or bytes are left out. An empty column counts as text."""
         kinds = {at: kind for at in positions if (kind := self.file.kind_of(at))}
         blank = {at for at in kinds if kinds[at] is Kind.BLANK}
         kinds |= dict.fromkeys(blank, Kind.TEXT)
         with closing(self._cells(sorted(blank))) as blocks:
             while blank and (block := next(blocks, None)):
                 for at in list(blank):
-                    if cells := filled(pc.unique(block[at]).to_pylist())[:CELLS_TO_JUDGE_BY]:
+                    if cells := filled(pc.unique(block[at]).to_pylist())[:SAMPLE_ROWS]:
                         kinds[at] = kind_of_cells(cells, self.file.decimal)
                         blank.remove(at)
         return kinds
 
-    def time(self, at: int, carded: Clock | None, said: DateOrder | None) -> tuple[Kind, Clock]:
-        """How to read a time column: as the user said, else as the card says, else as it looks."""
-        order = said or (carded or Clock()).date_order
+    def time(self, at: int, trained: Clock | None, given: DateOrder | None) -> tuple[Kind, Clock]:
+        """Decide how to read times: by `--dates`, else as in training, else by the cells."""
+        order = given or (trained or Clock()).date_order
         cells = filled(self.file.sample(at))
         is_compact = bool(cells) and all(map(COMPACT.fullmatch, cells))
         if kind_of_cells(cells, self.file.decimal) in (Kind.NUMBER, Kind.DIGITS) and not is_compact:
-            clock = carded or clock_of_numbers(median(self._numbers(at) or [0]))
+            clock = trained or clock_of_numbers(median(self._numbers(at) or [0]))
             return Kind.EPOCH if clock.calendar else Kind.NUMBER, clock
         if order is None and any(readings_of(cell).keys() - {None} for cell in cells):
             with closing(self._cells([at])) as blocks:
                 later = (cell for block in blocks for cell in pc.unique(block[at]).to_pylist())
                 order = date_order_of(chain(cells, later))
-        clock = replace(carded or Clock(), calendar=True, date_order=order)
+        clock = replace(trained or Clock(), calendar=True, date_order=order)
         return Kind.TIMESTAMP, replace(clock, compact=clock.compact or is_compact)
 
     def holds_day_numbers(self, at: int) -> bool:
