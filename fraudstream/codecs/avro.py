@@ -7,7 +7,7 @@ them is read with a few array operations. fastavro reads any other message.
 import io
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import fastavro
@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.batch import Indexes
 from fraudstream.batch.faults import MESSAGE_LIMIT
+from fraudstream.batch.paths import ColumnPath
 from fraudstream.codecs.formats import AVRO_HEADER_BYTES, AVRO_MARKER
-from fraudstream.codecs.parsed import ABSENT, Parsed
+from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
 from fraudstream.errors import UsageError
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -78,10 +79,9 @@ class AvroSchema:
             raise ValueError("bytes follow its last field")
         return cast(dict[str, Any], record)
 
-    def read_many(
-        self, values: Sequence[bytes | None], numbers: Sequence[str], keys: Mapping[str, str]
-    ) -> Parsed | None:
-        """Read all messages at once, or give `None`. `keys` has each field's name in the schema."""
+    def read_many(self, values: Sequence[bytes | None], wanted: Wanted) -> Parsed | None:
+        """Read all messages at once, or give `None`."""
+        numbers, keys = wanted.numbers, wanted.top_keys(self.names)
         if not self._is_fixed or not all(keys.get(name) in self._doubles for name in numbers):
             return None
         messages = cast(Sequence[bytes], values)
@@ -108,8 +108,8 @@ class AvroSchema:
             return None
         doubles: NDArray[np.float64] = fixed[:, AVRO_HEADER_BYTES:].view("<f8")
 
-        def cells(name: str, rows: Indexes) -> list[Any]:
-            if name not in keys:
+        def cells(path: ColumnPath, rows: Indexes) -> list[Any]:
+            if len(path) > 1 or (name := str(path[0])) not in keys:
                 return [ABSENT] * len(rows)
             if keys[name] in self._doubles:
                 return list(doubles[rows, self._doubles.index(keys[name])].tolist())
@@ -120,9 +120,8 @@ class AvroSchema:
         columns = [self._doubles.index(keys[name]) for name in numbers]
         first = columns[0] if columns else 0
         is_run = columns == list(range(first, first + len(columns)))  # Then no copy is needed.
-        return Parsed(
-            doubles[:, slice(first, first + len(columns)) if is_run else columns], cells, []
-        )
+        chosen = doubles[:, slice(first, first + len(columns)) if is_run else columns]
+        return Parsed(cells, [], chosen)
 
 
 def avro_sparse(numbers: NDArray[np.float64]) -> list[bytes]:

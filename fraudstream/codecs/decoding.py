@@ -1,7 +1,8 @@
-"""Turns messages, JSON or Avro in any mix, into one batch of validated transactions."""
+"""Turns messages into one batch of validated transactions: read, map, validate."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,22 +17,24 @@ from fraudstream.batch.batch import (
     is_missing,
     objects,
 )
-from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
+from fraudstream.batch.faults import Fault
 from fraudstream.batch.names import fold
+from fraudstream.batch.paths import ColumnPath
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.times import Clock
-from fraudstream.batch.validation import Problem, Validator, ValueKind
-from fraudstream.codecs.formats import AVRO_HEADER_BYTES, AVRO_MARKER
-from fraudstream.codecs.json import JsonReader, read_object
-from fraudstream.codecs.parsed import ABSENT, Parsed
+from fraudstream.batch.validation import Cells, Problem, Validator, ValueKind
+from fraudstream.codecs.avro_reader import AvroReader
+from fraudstream.codecs.avro_reader import NewSchemas as NewSchemas
+from fraudstream.codecs.missing_fields import missing_fields
+from fraudstream.codecs.parsed import ABSENT, FormatReader, Wanted
+from fraudstream.codecs.reading import MessageCells, MessageReader
 
 if TYPE_CHECKING:
-    from fraudstream.codecs.avro import AvroSchema
+    from fraudstream.mapping.mapping import FieldMapping
 
-NewSchemas = Callable[[], Iterable["AvroSchema"]]
-ReadCells = Callable[[str, Indexes], list[Any]]
-JSON_TYPES: dict[ValueKind, Any] = {"number": float | None, "time": float | str | None}
+FieldCells = Callable[[str, Indexes], Cells]
+"""Gives a field for the given rows. A cell that a mapping could not compute is a `Problem`."""
 
 
 class Field(NamedTuple):
@@ -40,7 +43,7 @@ class Field(NamedTuple):
 
 
 class DecodedMessages(NamedTuple):
-    """Each message is a row of the batch or one of the faults. Both go by the message's index."""
+    """Rows and faults go by the message's index. The mapping's filter skipped any other message."""
 
     batch: Batch
     faults: dict[int, Fault]
@@ -53,7 +56,7 @@ class Decoder:
 
     The model's columns are validated, and with `history` the time, the amount and the entities
     too. The other fields are only shown in alerts, so a bad value there counts as missing.
-    `new_schemas` is called, at most once a batch, when an Avro fingerprint is not yet known.
+    JSON and single-object Avro are always read, and `formats` adds the readers of other formats.
     """
 
     def __init__(
@@ -63,8 +66,10 @@ class Decoder:
         *,
         history: bool = False,
         new_schemas: NewSchemas = tuple,
+        formats: Sequence[FormatReader] = (),
+        mapping: "FieldMapping | None" = None,
     ) -> None:
-        self._roles = roles
+        self._roles, self._mapping = roles, mapping
         self._validator = Validator(schema.clock or Clock())
         by_role = {name: Field("entity", at > 0) for at, name in enumerate(roles.entities)}
         by_role |= {roles.time: Field("time")} if roles.time else {}
@@ -78,67 +83,107 @@ class Decoder:
         fields = dict.fromkeys([*self._id_names, "run"], Field("id")) | by_role | self._validated
         self._required = [name for name, field in self._validated.items() if not field.optional]
         self._numbers = tuple(name for name in self._required if fields[name].kind == "number")
-        others = {
-            n: JSON_TYPES.get(f.kind, Any) for n, f in fields.items() if n not in self._numbers
-        }
         self._others = [name for name in self._validated if name not in self._numbers]
-        self._json = JsonReader(self._numbers, others, self._required)
-        self._names = set(fields)
-        # A feed's own field such as `Run` must not split the history, so `run` has one spelling.
-        self._by_folded = {fold(name): name for name in fields if name != "run"}
-        self._match = lru_cache(64)(self._match_keys)
         optional = [column for column in schema.columns if column.optional]
         mostly_optional = 2 * len(optional) > len(schema.columns)
         self._usual = [c.name for c in optional if mostly_optional and c.missing_share < 0.5]
-        self._new_schemas = new_schemas
-        self._schemas: dict[bytes, AvroSchema] = {}
-        self._asked = False
+        self._reader = MessageReader(
+            self._wanted({name: field.kind for name, field in fields.items()}),
+            [AvroReader(new_schemas), *formats],
+            nested=mapping is not None,
+        )
 
     def decode(self, values: Sequence[bytes | None]) -> DecodedMessages:
-        self._asked = False
-        parsed = self._read_avro(values) or self._json.read(values)
-        results = {index: self._read_one(values[index]) for index in parsed.refused}
-        records = {at: fields for at, fields in results.items() if isinstance(fields, dict)}
-        faults = {at: fault for at, fault in results.items() if isinstance(fault, Fault)}
+        messages = self._reader.read(values)
+        rows, faults = self._transactions(messages, len(values))
+        invalid: dict[int, Fault] = {}
 
-        def cells(name: str, rows: Indexes) -> list[Any]:
-            found = parsed.cells(name, rows)
-            if not records:
-                return found
-            pairs = zip(rows.tolist(), found, strict=True)
-            return [records[at].get(name, ABSENT) if at in records else cell for at, cell in pairs]
+        def cells(name: str, rows: Indexes) -> Cells:
+            if self._mapping is None:
+                return messages.cells((name,), rows)
+            return self._mapping.field(name, messages.cells, rows, self._validator)
 
-        def validated(name: str, raw: Any, rows: Indexes) -> NDArray[Any]:
+        def validated(name: str, raw: Cells, rows: Indexes) -> NDArray[Any]:
             kind, optional = self._validated[name]
             column, problems = self._validator.convert(raw, kind, optional=optional)
             for at, problem in problems.items():
-                faults.setdefault(int(rows[at]), _fault(name, problem))
+                cause, complaint, _ = raw[at] if isinstance(raw[at], Problem) else problem
+                invalid.setdefault(int(rows[at]), Fault(cause, f"{name} {complaint}"))
             return column
 
-        rows, numbers = np.arange(len(values)), parsed.numbers
-        if records:
-            slow = np.array(list(records))
+        if self._mapping or (numbers := messages.parsed.numbers) is None:
+            numbers = np.empty((len(rows), len(self._numbers)))
             for at, name in enumerate(self._numbers):
-                numbers[slow, at] = validated(name, [each[name] for each in records.values()], slow)
-        if faults:
-            rows = np.delete(rows, list(faults))
-            numbers = numbers[rows]
+                numbers[:, at] = validated(name, cells(name, rows), rows)
+        else:
+            if messages.records:
+                slow = np.array(list(messages.records))
+                for at, name in enumerate(self._numbers):
+                    numbers[slow, at] = validated(name, cells(name, slow), slow)
+            numbers = numbers[rows] if faults else numbers
         fields = NumberFields(self._numbers, numbers, {})
         if not np.isfinite(fields.as_float32).all():
             for name in self._numbers:
-                validated(name, fields[name], rows)
+                validated(name, numbers[:, self._numbers.index(name)], rows)
         for name in self._others:
             fields.others[name] = validated(name, cells(name, rows), rows)
         batch = self._batch(rows, fields, cells)
-        if not self._required:
-            unrelated = _naming_none(list(self._validated), batch, cells)
-            faults |= dict.fromkeys(unrelated, _missing(list(self._validated)))
-        if len(rows) + len(faults) > len(values):
+        unrelated = [] if self._required else self._naming_none([*self._validated], batch, messages)
+        if invalid or unrelated:
+            faults |= invalid | self._lacking_fields(sorted({*invalid, *unrelated}), values)
             batch = batch[~np.isin(rows, list(faults))]
-        mismatches = _naming_none(self._usual, batch, cells) if self._usual else []
+        mismatches = self._naming_none(self._usual, batch, messages) if self._usual else []
         return DecodedMessages(batch, faults, mismatches)
 
-    def _batch(self, rows: Indexes, fields: NumberFields, cells: ReadCells) -> Batch:
+    def _wanted(self, kinds: dict[str, str]) -> Wanted:
+        # A feed's own field such as `Run` must not split the history, so `run` has one spelling.
+        alike = Counter(map(fold, kinds))
+        exact = [name for name in kinds if name == "run" or alike[fold(name)] > 1]
+        if self._mapping is None:
+            paths: dict[ColumnPath, str] = {(name,): kind for name, kind in kinds.items()}
+            return Wanted(paths, self._numbers, {(name,) for name in exact})
+        root = self._mapping.root
+        return Wanted(self._mapping.paths(kinds), (), {(*root, name) for name in exact})
+
+    def _sources(self, name: str) -> Sequence[ColumnPath]:
+        return self._mapping.sources(name) if self._mapping else [(name,)]
+
+    def _transactions(self, messages: MessageCells, count: int) -> tuple[Indexes, dict[int, Fault]]:
+        """The messages that could be read and that pass the filter, and the faults so far."""
+        rows, faults = np.arange(count), dict(messages.faults)
+        rows = np.delete(rows, list(faults)) if faults else rows
+        if self._mapping is None or self._mapping.where is None:
+            return rows, faults
+        rows, problems = self._mapping.filter(messages.cells, rows, self._validator)
+        # A change feed follows each deletion with a tombstone, which is one more kind of event.
+        faults = {at: fault for at, fault in faults.items() if fault.cause != "tombstone"}
+        return rows, faults | {at: Fault(p.cause, p.complaint) for at, p in problems.items()}
+
+    def _lacking_fields(self, rows: list[int], values: Sequence[bytes | None]) -> dict[int, Fault]:
+        """A better reason for those of the refused messages that do not name a needed field."""
+        faults, needed = {}, self._required or list(self._validated)
+        find = self._reader.wanted.find
+        for at in rows:
+            record = self._reader.read_one(values[at])
+            absent = [
+                name
+                for name in needed
+                if (paths := self._sources(name)) and all(find(record, p) is ABSENT for p in paths)
+            ]
+            lacks_all = len(absent) == len(needed)
+            if lacks_all or (absent and self._required):
+                is_root = lacks_all and not (self._mapping and self._mapping.fields)
+                faults[at] = missing_fields(absent, record, lacks_all=is_root)
+        return faults
+
+    def _naming_none(self, names: Sequence[str], batch: Batch, messages: MessageCells) -> list[int]:
+        """The messages that have none of these fields, not even as a null."""
+        rows = batch.positions[is_missing(batch.field(names[0]))]
+        for path in (path for name in names for path in self._sources(name)):
+            rows = rows[[cell is ABSENT for cell in messages.cells(path, rows)]]
+        return list(rows.tolist())
+
+    def _batch(self, rows: Indexes, fields: NumberFields, cells: FieldCells) -> Batch:
         def unchecked(name: str, kind: ValueKind, rows: Indexes) -> NDArray[Any]:
             return self._validator.convert(cells(name, rows), kind, optional=True)[0]
 
@@ -153,86 +198,5 @@ class Decoder:
         if (time := self._roles.time) in self._numbers:
             sent_times = fields[time]
         elif time is not None:
-            sent_times = LazyColumn(lambda rows: objects(cells(time, rows)), rows)
+            sent_times = LazyColumn(lambda rows: objects(list(cells(time, rows))), rows)
         return Batch(rows, self._roles, fields, LazyColumn(ids, rows), runs, None, sent_times)
-
-    def _read_avro(self, values: Sequence[bytes | None]) -> Parsed | None:
-        """Read a batch at once if it is all of one Avro schema that allows it."""
-        first = values[0] if values else None
-        schema = self._schema_of(first) if first and first.startswith(AVRO_MARKER) else None
-        if schema is None:
-            return None
-        keys, _ = self._match(schema.names)
-        is_complete = keys.keys() >= set(self._required)
-        return schema.read_many(values, self._numbers, keys) if is_complete else None
-
-    def _read_one(self, value: bytes | None) -> dict[str, Any] | Fault:
-        """A message's cells under the model's own names, or why it is no transaction."""
-        if value is None:
-            return Fault("tombstone", "the message has no value (a tombstone)")
-        if len(value) > MESSAGE_LIMIT:
-            size = f"{len(value):,} bytes is over the limit of {MESSAGE_LIMIT:,}"
-            return Fault("too-large", size)
-        if not value.strip():
-            return Fault("empty", "the message is empty")
-        is_avro = value.startswith(AVRO_MARKER)
-        record = self._avro_record(value) if is_avro else read_object(value)
-        if isinstance(record, Fault):
-            return record
-        # Kafka Connect's JSON converter wraps each record together with its schema.
-        is_wrapped = record.keys() == {"schema", "payload"} and isinstance(record["payload"], dict)
-        record = record["payload"] if is_wrapped else record
-        keys, unused = self._match(tuple(record))
-        if missing := [name for name in self._required if name not in keys]:
-            return _missing(missing)
-        if keys and not (is_avro or is_wrapped):
-            self._json.learn(keys, unused)
-        return {name: record[key] for name, key in keys.items()}
-
-    def _match_keys(self, keys: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
-        """The key that holds each field, and the keys that could hold none. An exact name wins."""
-        found = {key: key for key in keys if key in self._names}
-        unused = []
-        for key in keys:
-            if key in self._names:
-                continue
-            if name := self._by_folded.get(fold(key)):
-                found.setdefault(name, key)
-            else:
-                unused.append(key)
-        return found, unused
-
-    def _schema_of(self, value: bytes) -> "AvroSchema | None":
-        header = value[:AVRO_HEADER_BYTES]
-        if header not in self._schemas and not self._asked:
-            self._asked = True
-            self._schemas |= {schema.header: schema for schema in self._new_schemas()}
-        return self._schemas.get(header)
-
-    def _avro_record(self, value: bytes) -> dict[str, Any] | Fault:
-        schema = self._schema_of(value)
-        if schema is None:
-            fingerprint = value[len(AVRO_MARKER) : AVRO_HEADER_BYTES].hex()
-            detail = f"no Avro schema with fingerprint {fingerprint} can be read from TOPIC-schemas"
-            return Fault("unknown-schema", detail)
-        try:
-            return schema.fields(value)
-        except ValueError as error:
-            return Fault("not-avro", f"not one Avro record: {error}")
-
-
-def _fault(name: str, problem: Problem) -> Fault:
-    return Fault(problem.cause, f"{name} {problem.complaint}")
-
-
-def _missing(names: Sequence[str]) -> Fault:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return Fault("missing-field", f"missing: {', '.join(names[:3])}{more}")
-
-
-def _naming_none(names: Sequence[str], batch: Batch, cells: ReadCells) -> list[int]:
-    """The messages that have none of these fields, not even as a null."""
-    rows = batch.positions[is_missing(batch.field(names[0]))]
-    for name in names:
-        rows = rows[[cell is ABSENT for cell in cells(name, rows)]]
-    return list(rows.tolist())

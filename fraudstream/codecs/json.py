@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from operator import attrgetter, itemgetter
 from typing import Any, cast
@@ -14,40 +14,49 @@ from msgspec import structs
 
 from fraudstream.batch.batch import Indexes
 from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
-from fraudstream.codecs.parsed import ABSENT, Parsed
+from fraudstream.batch.paths import ColumnPath
+from fraudstream.codecs.parsed import ABSENT, ENVELOPE_KEYS, Parsed, Wanted
 
 MOST_UNUSED_KEYS = 1024
 UNUSABLE_KEY = re.compile(r'["\\\x00-\x1f]')
 """msgspec cannot name a field with these characters."""
+JSON_TYPES: dict[str, Any] = dict.fromkeys(("number", "time"), float | str | None)
 TYPE_NAMES = {type(None): "null", bool: "a boolean", list: "a list", dict: "an object"}
 
 # A number with a fraction stays as it was written, because it may be an id.
 _parse_any = msgspec.json.Decoder(float_hook=str).decode
 
 
-class JsonReader:
+class FlatJsonReader:
     """Parses into a struct with the keys that the feed has used so far.
 
     It refuses a message with any other key, because that key could be another spelling of a field
-    that the model reads. The decoder then looks at that message, and teaches this reader its keys.
+    that the model reads. That message is then read alone, and teaches this reader its keys.
     """
 
-    def __init__(
-        self, numbers: Sequence[str], others: Mapping[str, Any], required: Iterable[str]
-    ) -> None:
-        """`numbers` are all required. `others` has the msgspec types of two or more fields."""
-        self._width = len(numbers)
-        self._types = dict.fromkeys(numbers, float) | dict(others)
-        self._required = {*numbers, *required}
-        self._others = list(others)
-        self._get_others = attrgetter(*(f"f{at}" for at in range(len(numbers), len(self._types))))
+    def __init__(self, wanted: Wanted) -> None:
+        """All wanted paths are single names, and two or more of them are not among the numbers."""
+        self._wanted = wanted
+        self._width = width = len(wanted.numbers)
+        types = {str(path[0]): JSON_TYPES.get(kind, Any) for path, kind in wanted.kinds.items()}
+        self._others = [name for name in types if name not in wanted.numbers]
+        self._types = dict.fromkeys(wanted.numbers, float) | {n: types[n] for n in self._others}
+        self._get_others = attrgetter(*(f"f{at}" for at in range(width, len(self._types))))
         self._keys = {name: name for name in self._types}
         self._unused: dict[str, None] = {}
+        self._learnt: tuple[str, ...] = ()
         self._build()
 
-    def learn(self, keys: Mapping[str, str], unused: Iterable[str]) -> None:
-        """Expect each field under its key in `keys` from now on, and skip the `unused` keys."""
-        new = [key for key in unused if key not in self._unused and not UNUSABLE_KEY.search(key)]
+    def learn(self, record: dict[str, Any]) -> None:
+        """Expect this transaction's spellings from now on, and skip the keys that are not used."""
+        if (seen := tuple(record)) == self._learnt:
+            return
+        keys = self._wanted.top_keys(seen)
+        if not keys or not keys.keys() >= set(self._wanted.numbers):
+            return
+        self._learnt = seen
+        used = {key for name in keys for key in self._wanted.spellings((name,), seen)}
+        new = [key for key in learnable(seen, self._unused) if key not in used]
         new = new[: MOST_UNUSED_KEYS - len(self._unused)]
         renamed = {name: key for name, key in keys.items() if key != self._keys[name]}
         if (new or renamed) and not any(map(UNUSABLE_KEY.search, renamed.values())):
@@ -65,7 +74,7 @@ class JsonReader:
         packed: list[bytes] = []
         others, refused = [], []
         # Each row's numbers are freed before the next is parsed, so Python reuses their memory.
-        for message in _screened(values):
+        for message in screened(values):
             try:
                 row = parse(message)
             except (msgspec.DecodeError, RecursionError):
@@ -74,17 +83,17 @@ class JsonReader:
             packed.append(pack(*astuple(row)))
             others.append(get_others(row))
 
-        def cells(name: str, rows: Indexes) -> list[Any]:
+        def cells(path: ColumnPath, rows: Indexes) -> list[Any]:
             chosen = map(others.__getitem__, rows.tolist())
-            return list(map(itemgetter(self._others.index(name)), chosen))
+            return list(map(itemgetter(self._others.index(str(path[0]))), chosen))
 
         numbers = np.frombuffer(bytearray().join(packed)).reshape(len(values), self._stride)
-        return Parsed(numbers[:, : self._width], cells, refused)
+        return Parsed(cells, refused, numbers[:, : self._width])
 
     def _build(self) -> None:
         fields: list[Any] = [
-            (f"f{at}", kind) if name in self._required else (f"f{at}", kind, ABSENT)
-            for at, (name, kind) in enumerate(self._types.items())
+            (f"f{at}", kind) if at < self._width else (f"f{at}", kind, ABSENT)
+            for at, kind in enumerate(self._types.values())
         ]
         fields += [(f"unused{at}", msgspec.Raw, None) for at in range(len(self._unused))]
         names = [field[0] for field in fields]
@@ -102,6 +111,12 @@ class JsonReader:
         rest = len(fields) - self._width
         layout = struct.Struct(f"{self._width}d{rest}?0d")
         self._pack, self._stride = layout.pack, layout.size // 8
+
+
+def learnable(keys: Collection[str], known: Collection[str]) -> list[str]:
+    """The new keys that a struct can name. It must go on refusing Kafka Connect's envelope."""
+    barred = ENVELOPE_KEYS if all(key in keys or key in known for key in ENVELOPE_KEYS) else ()
+    return [key for key in keys if not (key in known or key in barred or UNUSABLE_KEY.search(key))]
 
 
 def read_object(value: bytes) -> dict[str, Any] | Fault:
@@ -128,7 +143,7 @@ def read_object(value: bytes) -> dict[str, Any] | Fault:
     return fields
 
 
-def _screened(values: Sequence[bytes | None]) -> Sequence[bytes]:
+def screened(values: Sequence[bytes | None]) -> Sequence[bytes]:
     """Blank out what the parser would let through: too many bytes, or bad UTF-8 that it skips."""
     messages = cast(Sequence[bytes], values)
     with suppress(TypeError):  # One of them is a tombstone.

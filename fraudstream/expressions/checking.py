@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fraudstream.batch.arrays import from_numpy, from_texts
 from fraudstream.batch.names import fold
+from fraudstream.batch.paths import quote
 from fraudstream.errors import FraudstreamError
 from fraudstream.expressions.errors import ExpressionError, unknown_name
 from fraudstream.expressions.functions import FUNCTIONS, STATEFUL_FUNCTIONS
@@ -20,7 +21,6 @@ from fraudstream.expressions.tree import (
     ExpressionKind,
     TreeNode,
     WindowCall,
-    quote,
 )
 from fraudstream.expressions.vectors import FLOAT_KINDS, from_arrow
 
@@ -158,7 +158,8 @@ class _Checker:
             args = self._compared(args, ordered=op not in ("=", "!=", "IN"))
         elif op == "IS" and args[1].source in ("NULL", "TRUE", "FALSE"):
             kind = self._own_kind(args[0]) if args[1].source == "NULL" else "boolean"
-            args[0] = self.check(args[0], "text" if kind == "any" else kind)
+            # A column of no known kind stays so, because it may hold an object or an array.
+            args[0] = self.check(args[0], kind)
         elif op in ("+", "-"):
             kinds = [self._own_kind(arg) for arg in args]
             moved = wanted == "time" and kinds == ["any", "number"]

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudstream.batch.arrays import from_numpy, from_texts
+from fraudstream.batch.paths import ColumnPath
 from fraudstream.expressions.functions import FUNCTIONS
 from fraudstream.expressions.tree import (
     PREDICATES,
-    ColumnPath,
     Expression,
     ExpressionKind,
     TreeNode,
@@ -216,11 +216,19 @@ class _Program:
         return found if wanted else self._step(_neither, found, self._is_null(args[0]))
 
     def _is_null(self, node: TreeNode) -> int:
+        if node.kind == "any":
+            return self._step(_is_empty, self.value(node))
         return self._step(np.isnan if node.kind in FLOAT_KINDS else is_null, self.value(node))
 
 
 def _ask(batch: Rows, method: str, *args: Any) -> Any:
     return getattr(batch, method)(*args)
+
+
+def _is_empty(cells: Any) -> Mask:
+    """Where cells that have not been validated are null, NaN or blank."""
+    empty = (not c.strip() if isinstance(c, str) else c is None or c != c for c in cells)
+    return np.fromiter(empty, np.bool_, len(cells))
 
 
 def _float(value: Any) -> Any:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.arrays import from_numpy, from_texts
 from fraudstream.batch.batch import Batch, Texts, objects
+from fraudstream.batch.paths import ColumnPath
 from fraudstream.batch.schema import BOOLEANS
 from fraudstream.batch.validation import Cells, Problem, Validator, ValueKind
-from fraudstream.expressions.tree import ColumnPath, ExpressionKind, WindowCall
+from fraudstream.expressions.tree import ExpressionKind, WindowCall
 from fraudstream.expressions.vectors import FLOAT_KINDS, is_null, to_floats
 
 VALUE_KINDS: dict[ExpressionKind, ValueKind] = {

@@ -14,15 +14,9 @@ from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
+from fraudstream.batch.paths import KEYWORDS, RESERVED, quote
 from fraudstream.expressions.errors import ExpressionError, unknown_name
-from fraudstream.expressions.tree import (
-    KEYWORDS,
-    PREDICATES,
-    RESERVED,
-    ExpressionKind,
-    TreeNode,
-    quote,
-)
+from fraudstream.expressions.tree import PREDICATES, ExpressionKind, TreeNode
 
 MAX_NESTING = 16
 MAX_DEPTH = 64

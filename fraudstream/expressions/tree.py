@@ -1,17 +1,14 @@
 """Expressions as immutable trees, and their canonical text."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-ExpressionKind = Literal["number", "text", "boolean", "time", "id", "any"]
-ColumnPath = tuple[str | int, ...]
-"""The names and array indexes that lead to a value, such as `("items", 0, "price")`."""
+from fraudstream.batch.paths import ColumnPath, format_path
 
-RESERVED = {"AND", "OR", "NOT", "CASE", "NULL", "TRUE", "FALSE"}
-KEYWORDS = RESERVED | {"IN", "IS", "BETWEEN", "LIKE", "ILIKE", "WHEN", "THEN", "ELSE", "END", "AS"}
+ExpressionKind = Literal["number", "text", "boolean", "time", "id", "any"]
+
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 PREDICATES = (*COMPARISONS, "IN", "BETWEEN", "LIKE", "ILIKE", "IS")
 LEVELS = (("OR",), ("AND",), ("NOT",), PREDICATES, ("||",), ("+", "-"), ("*", "/", "%"), ("NEG",))
@@ -82,22 +79,6 @@ class WindowCall:
     seconds: int | None = None
     n: int | None = None
     text: str = field(default="", compare=False, repr=False)
-
-
-def format_path(path: ColumnPath) -> str:
-    """The path as an expression spells it, such as `data."Line Items"[0].price`."""
-    text = ""
-    for part in path:
-        if isinstance(part, int):
-            text += f"[{part}]"
-        else:
-            plain = re.fullmatch(r"[A-Za-z_]\w*", part, re.ASCII) and part.upper() not in KEYWORDS
-            text += ("." if text else "") + (part if plain else quote(part, '"'))
-    return text
-
-
-def quote(text: str, mark: str = "'") -> str:
-    return mark + text.replace(mark, mark * 2) + mark
 
 
 def _format(node: TreeNode, lowest: int = 0) -> str:
