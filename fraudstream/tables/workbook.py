@@ -47,7 +47,8 @@ class Workbook(RowFormat):
         return {at: problem for at, cell in enumerate(cells) if is_id and _is_rounded(cell)}
 
     def _read(self, sheet: CalamineSheet) -> Iterator[Row]:
-        for self._number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+        for self._number, values in enumerate(rows, 1):
             cells = list(map(_text, values))
             if any(map(str.strip, cells)):
                 yield Row(self._number, cells, ",".join(cells))

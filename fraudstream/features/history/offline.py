@@ -16,7 +16,7 @@ def next_features(ledger: FeatureStore, rows: Batch) -> NDArray[np.float32]:
         known = rows[rows.has_label]
         past = Transactions.of(known, np.zeros(len(known), np.intp))
         known_at = past.times + ledger.spec.label_delay
-        ids, labels = known.ids.tolist(), known.labels == 1
+        ids, labels = known.ids.tolist(), np.asarray(known.labels == 1)
         ledger.learn(
             Outcomes(past.runs, ids, past.entities, past.times, labels, known_at, past.amounts)
         )
