@@ -45,7 +45,13 @@ def parse_pace(
     help="Play the file X times as fast as it happened.  [default: 1]",
 )
 @click.option("--rate", metavar="N", callback=parse_pace, help="Send N rows a second instead.")
-@click.option("--start-row", type=COUNT, default=1, metavar="N", help="The first data row to send, counted in time order.")
+@click.option(
+    "--start-row",
+    type=COUNT,
+    default=1,
+    metavar="N",
+    help="The first data row to send, counted in time order.",
+)
 @click.option("--limit", type=COUNT, metavar="N", help="Send at most N rows.")
 @click.option("--loop", is_flag=True, help="Repeat the file, with new ids and later times.")
 @click.option("--start-lap", type=COUNT, default=1, metavar="N", help="The lap to begin with.")
