@@ -1,4 +1,8 @@
-"""Streaming card-fraud detection on Apache Kafka."""
+"""Streaming card-fraud detection on Apache Kafka.
+
+`train` and `load` give a `Model`, which scores pandas DataFrames and files. `subscribe` reads the
+alerts of a running scorer.
+"""
 
 import importlib
 import os
@@ -9,18 +13,32 @@ from fraudstream.errors import FraudstreamError
 if TYPE_CHECKING:
     from fraudstream.kafka.subscription import subscribe
     from fraudstream.messages.alert import Alert
+    from fraudstream_trainer.api.model import Model, load
+    from fraudstream_trainer.api.train import train
+    from fraudstream_trainer.evaluation.evaluate import Evaluation
 
 # onnxruntime reports to its maker unless this is set when it is first imported. Every module of
 # ours is imported after this one.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__all__ = ["Alert", "FraudstreamError", "subscribe"]
+__all__ = ["Alert", "Evaluation", "FraudstreamError", "Model", "load", "subscribe", "train"]
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {"Alert": "fraudstream.messages.alert", "subscribe": "fraudstream.kafka.subscription"}
+_MODULES = {
+    "Alert": "fraudstream.messages.alert",
+    "subscribe": "fraudstream.kafka.subscription",
+    "Evaluation": "fraudstream_trainer.evaluation.evaluate",
+    "Model": "fraudstream_trainer.api.model",
+    "load": "fraudstream_trainer.api.model",
+    "train": "fraudstream_trainer.api.train",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'fraudstream' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -10,15 +10,16 @@ from fraudstream_console.cli import fail
 from fraudstream_console.commands.train import name_option, write_model
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.options.training import (
+    data_options,
     policy_options,
-    read_split,
-    reading_options,
     seed_option,
     split_option,
     test_fraction_option,
 )
 from fraudstream_console.printing.terminal import say
+from fraudstream_console.running import show_log
 from fraudstream_trainer.data.split_file import load_split, save_split
+from fraudstream_trainer.preparation import TrainingOptions, prepare_split
 
 if TYPE_CHECKING:
     from fraudstream.tables import Source
@@ -31,6 +32,7 @@ out_option = click.option("--out", type=click.Path(path_type=Path), required=Tru
 @click.group()
 def stages() -> None:
     """Run one stage of dvc.yaml."""
+    show_log()
 
 
 @stages.command("split")
@@ -38,18 +40,19 @@ def stages() -> None:
 @seed_option
 @test_fraction_option
 @split_option
-@reading_options
+@data_options
 @out_option
 def split_stage(
     source: "Source",
     seed: int,
     test_fraction: float,
     split: str | None,
-    reading: "DataOptions",
+    data_options: "DataOptions",
     out: Path,
 ) -> None:
     """Split DATA, and save the blocks."""
-    save_split(read_split(source, test_fraction, seed, split, reading), out)
+    options = TrainingOptions(seed, test_fraction, split, data=data_options)
+    save_split(prepare_split(source, options), out)
 
 
 @stages.command("train")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fraudstream.batch.arrays import from_column, to_numpy
 from fraudstream.batch.batch import Texts
@@ -23,13 +24,20 @@ class PredictionTotals:
     alerts: int = 0
 
 
+@dataclass(frozen=True)
+class Predictions:
+    """The predictions for one batch of a table."""
+
+    columns: pa.Table
+    row_numbers: NDArray[np.int64]
+    """Counted from 1. Rows that were skipped are absent."""
+    fraction_read: float | None
+
+
 def predictions(
     model: OnnxModel, source: Source, *, keep: Sequence[str] = (), reasons: bool = False
-) -> Iterator[tuple[pa.Table, float | None]]:
-    """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time.
-
-    Each part comes with the fraction of the table that has been read, if that is known.
-    """
+) -> Iterator[Predictions]:
+    """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time."""
     pipeline = Pipeline(model)
     with score_table(pipeline, source, keep) as (table, results):
         kept = _kept_names(table, reasons)
@@ -43,7 +51,8 @@ def predictions(
             if reasons:
                 columns["reasons"] = _reasons(pipeline, result)
             arrays = list(map(from_column, columns.values()))
-            yield pa.Table.from_arrays(arrays, list(columns)), table.fraction_read()
+            part = pa.Table.from_arrays(arrays, list(columns))
+            yield Predictions(part, result.batch.positions, table.fraction_read())
 
 
 def predict_file(
@@ -60,11 +69,11 @@ def predict_file(
         raise UsageError(f"--out {out} is the file to be scored: name another")
     totals = PredictionTotals()
     with table_writer(out) as write:
-        for part, fraction in predictions(model, source, keep=keep, reasons=reasons):
-            write(part)
-            totals.rows += len(part)
-            totals.alerts += int(to_numpy(part["alert"]).sum())
-            progress(fraction, f"{totals.rows:,} rows, {totals.alerts:,} alerts")
+        for part in predictions(model, source, keep=keep, reasons=reasons):
+            write(part.columns)
+            totals.rows += len(part.columns)
+            totals.alerts += int(to_numpy(part.columns["alert"]).sum())
+            progress(part.fraction_read, f"{totals.rows:,} rows, {totals.alerts:,} alerts")
     return totals
 
 

@@ -1,6 +1,6 @@
 """Reads a pandas DataFrame as a table, so that its values are validated like those of a file."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -36,14 +36,15 @@ class Frame:
 
     def __init__(self, frame: pd.DataFrame, wanted: Collection[str] = ()) -> None:
         """An index level counts as a column if it is `wanted` and no column has its name."""
-        self.header = [column_name(label) for label in frame.columns]
+        header = [column_name(label) for label in frame.columns]
         self._columns = [column for _, column in frame.items()]
-        missing = set(map(fold, wanted)) - set(map(fold, self.header))
+        missing = set(map(fold, wanted)) - set(map(fold, header))
         for level, label in enumerate(frame.index.names):
             if label is not None and fold(column_name(label)) in missing:
-                self.header.append(column_name(label))
+                header.append(column_name(label))
                 self._columns.append(frame.index.get_level_values(level).to_series())
-        if not (len(frame) and self.header):
+        self.header: Sequence[str] = header
+        if not (len(frame) and header):
             raise FraudstreamError("the DataFrame is empty: give one with at least one transaction")
         self._rows, self._rows_read = len(frame), 0
         self._arrays: dict[int, pa.Array] = {}

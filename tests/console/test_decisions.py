@@ -10,15 +10,15 @@ from fraudstream.errors import UsageError
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.record import Record
 from fraudstream.model.scoring import OnnxModel
+from fraudstream.reports.descriptions import card_fields
 from fraudstream_console.options.training import training_options
-from fraudstream_console.printing.figures import card_fields
 from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_trainer.evaluation.thresholds import AlertBudget, BestF, LeastCost, PrecisionFloor
 from tests.trainer import made_up
 
 
-def plan_of(flags):
-    command = click.command("plan")(training_options(lambda plan: plan))
+def options_of(flags):
+    command = click.command("train")(training_options(lambda training: training))
     return command(flags.split(), standalone_mode=False)
 
 
@@ -37,7 +37,7 @@ def read(path):
     ],
 )
 def test_flags_name_their_policy(flags, policy):
-    assert plan_of(flags).policy == policy
+    assert options_of(flags).policy == policy
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_flags_name_their_policy(flags, policy):
 )
 def test_flags_that_name_no_single_policy_are_a_wrong_call(flags, words):
     with pytest.raises(UsageError, match=words):
-        plan_of(flags)
+        options_of(flags)
 
 
 @pytest.fixture(scope="module")

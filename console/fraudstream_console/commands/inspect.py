@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from fraudstream_console.options.common import json_option
-from fraudstream_console.printing.tables import show_fields
 from fraudstream_console.printing.terminal import show_json
 
 
@@ -16,10 +15,11 @@ def inspect(file: Path | None, as_json: bool) -> None:
     Without FILE, shows the shipped model. --json adds the reference distributions.
     """
     from fraudstream.model.scoring import OnnxModel
-    from fraudstream_console.printing.figures import card_fields
+    from fraudstream.reports.descriptions import card_fields
+    from fraudstream_console.printing.figures import show_description
 
     card = OnnxModel.load(file).card
     if as_json:
         show_json(card.model_dump(mode="json"))
     else:
-        show_fields(card_fields(card))
+        show_description(card_fields(card))

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from fraudstream.batch.roles import NO_COLUMN, Roles
+from fraudstream.durations import DURATION_ADVICE, duration_seconds
 from fraudstream_console.printing.terminal import LOG_FORMAT
 
 Command = Callable[..., Any]
@@ -32,17 +32,15 @@ log_format_option = click.option(
     help="With json, each line on stderr is an object.",
 )
 
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-
 
 def parse_duration(
     context: click.Context, parameter: click.Parameter, text: str | None
 ) -> float | None:
     if text is None:
         return None
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", text)):
-        raise click.BadParameter("give a length of time, like 30s, 10m, 2h or 7d")
-    return float(found[1]) * SECONDS_IN[found[2] or "s"]
+    if (seconds := duration_seconds(text)) is None:
+        raise click.BadParameter(DURATION_ADVICE)
+    return seconds
 
 
 def label_delay_option(help: str) -> Callable[[Command], Command]:

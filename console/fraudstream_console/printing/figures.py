@@ -1,108 +1,13 @@
-"""Puts a model's card and quality figures into words."""
+"""Prints the description of a model or of an evaluation."""
 
-from fraudstream.batch.schema import Column, Schema
-from fraudstream.features.history.spec import HistorySpec, spelt
-from fraudstream.model.card import Figures, ModelCard
-from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED, Drift
-from fraudstream_console.printing.tables import table_line
+from fraudstream.reports.descriptions import Fields
+from fraudstream_console.printing.tables import show_fields, table_line
 
-WORDING = {
-    "transactions": ("transactions", ","),
-    "frauds": ("frauds", ","),
-    "alerts": ("alerts", ","),
-    "frauds_caught": ("frauds caught", ","),
-    "frauds_missed": ("frauds missed", ","),
-    "false_alerts": ("false alerts", ","),
-    "precision": ("precision", ".3f"),
-    "recall": ("recall", ".3f"),
-    "f1": ("F1", ".3f"),
-    "f2": ("F2", ".3f"),
-    "average_precision": ("average precision", ".3f"),
-    "roc_auc": ("ROC-AUC", ".3f"),
-    "recall_at_1pct_fpr": ("recall at 1% false positives", ".3f"),
-    "amount_caught": ("amount caught", ",.2f"),
-    "amount_missed": ("amount missed", ",.2f"),
-}
+FIGURE_WIDTH = 12
 
 
-def model_fields(card: ModelCard) -> dict[str, str]:
-    threshold = (
-        f"{card.threshold:.6g}" if card.review_cost is None else f"{card.review_cost:g} / amount"
-    )
-    return {
-        "model": f"{card.name} {card.version}",
-        "threshold": f"{threshold} ({card.threshold_policy})",
-    }
+def show_description(fields: Fields) -> None:
+    def line(value: str | tuple[str, ...]) -> str:
+        return value if isinstance(value, str) else table_line(value, [FIGURE_WIDTH] * len(value))
 
-
-def figure_fields(*blocks: Figures) -> dict[str, str]:
-    """A line for each figure, with a column for each block of rows."""
-    return {
-        name: _columns(*(_cell(block.get(key), style) for block in blocks))
-        for key, (name, style) in WORDING.items()
-    }
-
-
-def drift_fields(drift: Drift | None) -> dict[str, str]:
-    if drift is None:
-        return {"drift": f"cannot be told from under {FEWEST_ROWS} rows"}
-    moved = ", ".join(f"{name} {drift.inputs[name]:.2f}" for name in drift.moved[:8])
-    more = f" and {len(drift.moved) - 8} more" if len(drift.moved) > 8 else ""
-    return {
-        "drift of the inputs": f"{drift.overall:.2f} (from {MOVED} on, one has moved)",
-        "drift of the scores": f"{drift.score:.2f}",
-        "inputs that moved": moved + more or "none",
-    }
-
-
-def card_fields(card: ModelCard) -> dict[str, str]:
-    training = card.training
-    roles = {role: getattr(card.roles, role) for role in ("label", "time", "amount", "id")}
-    return {
-        **model_fields(card),
-        **schema_fields(card.features),
-        **({"history": history_in_words(card.history)} if card.history else {}),
-        "roles": ", ".join(f"{role} {column}" for role, column in roles.items() if column),
-        "learnt from": f"{training.rows:,} rows with {training.frauds:,} frauds "
-        f"({training.split} split, seed {training.seed})",
-        **(
-            {"notes": "; ".join(note.rstrip(".") for note in training.notes)}
-            if training.notes
-            else {}
-        ),
-        "quality": _columns(*card.metrics),
-        **figure_fields(*card.metrics.values()),
-    }
-
-
-def schema_fields(schema: Schema) -> dict[str, str]:
-    """A line for each kind of column that the model reads."""
-    if schema.plain and schema.columns:
-        return {"inputs": ", ".join(schema.names)}
-    titles = {"number": "numbers", "boolean": "booleans", "category": "categories", "time": "time"}
-    lines: dict[str, list[str]] = {}
-    for column in sorted(schema.columns, key=lambda c: (list(titles).index(c.kind), c.optional)):
-        lines.setdefault("optional " * column.optional + titles[column.kind], []).append(
-            _column(column)
-        )
-    return {title: ", ".join(columns) for title, columns in lines.items()}
-
-
-def history_in_words(spec: HistorySpec) -> str:
-    return (
-        f"{len(spec.names)} features of {', '.join(spec.entities)} over "
-        f"{', '.join(map(spelt, spec.windows))}, with labels known after {spelt(spec.label_delay)}"
-    )
-
-
-def _column(column: Column) -> str:
-    detail = ", ".join(column.parts) or len(column.categories)
-    return f"{column.name} ({detail})" if detail else column.name
-
-
-def _cell(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
-
-
-def _columns(*cells: str) -> str:
-    return table_line(cells, [12] * len(cells))
+    show_fields({name: line(value) for name, value in fields.items()})

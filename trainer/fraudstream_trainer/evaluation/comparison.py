@@ -1,8 +1,10 @@
 """Trains several models on one split, and ranks them on its validation block."""
 
+import logging
 import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,7 +22,10 @@ from fraudstream_trainer.data.splits import Split
 from fraudstream_trainer.evaluation.metrics import Interval, Sweep, figures_by_class, intervals
 from fraudstream_trainer.evaluation.thresholds import Policy
 from fraudstream_trainer.models import USES_TIME_INPUT, LayerInfo, Progress
+from fraudstream_trainer.preparation import TrainingOptions
 from fraudstream_trainer.training import train_model
+
+log = logging.getLogger("fraudstream.training")
 
 TIMED_BATCH = 2000
 TIMED_RUNS = 20
@@ -62,12 +67,24 @@ class ComparedModel:
 
     @property
     def validation_ap(self) -> float:
-        """What the ranking goes by: average precision on the validation block."""
+        """The average precision on the validation block, which decides the ranking."""
         return self.evaluations["validation"].sweep.average_precision()
 
     @property
     def stream_command(self) -> str:
         return f"fraudstream score --model {shlex.quote(str(self.path))}"
+
+    def to_dict(self) -> dict[str, object]:
+        return {
+            "out": str(self.path),
+            **self.card.model_dump(include={"name", "version", "threshold", "review_cost"}),
+            "training_seconds": self.training_seconds,
+            "microseconds_a_row": self.microseconds_per_row,
+            **{
+                block: {**evaluation.figures, "intervals": evaluation.intervals}
+                for block, evaluation in self.evaluations.items()
+            },
+        }
 
 
 @dataclass(frozen=True)
@@ -105,6 +122,38 @@ class Comparison:
         """The others whose validation average precision lies within the winner's interval."""
         low, _ = self.winner.evaluations["validation"].intervals["average_precision"]
         return [entry for entry in self.entries[1:] if entry.validation_ap >= low]
+
+    def to_dict(self) -> dict[str, object]:
+        """The fields that `fraudstream compare --json` prints."""
+        return {
+            "winner": self.winner.name,
+            "command": self.winner.stream_command,
+            "split": self.split.method,
+            "models": [entry.to_dict() for entry in self.entries],
+            "failed": {failure.name: failure.cause for failure in self.failures},
+        }
+
+
+def compare_models(
+    split: Split,
+    names: list[str],
+    options: TrainingOptions,
+    folder: Path,
+    progress_bar: Callable[[str], AbstractContextManager[Progress]],
+) -> Comparison:
+    """Train each model into `folder`, and log how it did. One failure does not stop the others."""
+    results = []
+    for count, name in enumerate(names, 1):
+        title = f"[{count}/{len(names)}] {name}"
+        with progress_bar(title) as progress:
+            result = train_and_measure(split, name, options.seed, options.policy, folder, progress)
+        if isinstance(result, TrainingFailure):
+            log.warning("%s failed: %s", title, result.cause)
+        else:
+            precision, seconds = result.validation_ap, result.training_seconds
+            log.info("%s: validation AP %.3f, trained in %.1f s", title, precision, seconds)
+        results.append(result)
+    return Comparison.of(split, results)
 
 
 def train_and_measure(

@@ -1,29 +1,66 @@
 """A model's quality on a labelled table, without the rows that it learnt from."""
 
+import logging
 from dataclasses import dataclass
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from fraudstream.batch.roles import NO_COLUMN
 from fraudstream.errors import FraudstreamError
-from fraudstream.model.card import Figures
+from fraudstream.model.card import Figures, ModelCard
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.monitoring.drift import Drift, DriftSample
 from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream.pipeline.tables import score_table
+from fraudstream.reports.descriptions import Fields, drift_fields, figure_fields, model_fields
+from fraudstream.reports.notebook import Displayable
 from fraudstream.tables import Source
 from fraudstream_trainer.data.dataset import no_label
 from fraudstream_trainer.evaluation.metrics import measure
 from fraudstream_trainer.models import Progress
 
+log = logging.getLogger("fraudstream.evaluation")
 
-@dataclass(frozen=True)
-class Evaluation:
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayable):
+    """How well a model did on a table, and how far the table has drifted from its training data."""
+
+    card: ModelCard
     rows: int
     learnt_rows_left_out: int
     figures: Figures
-    """Empty with `--label none`."""
+    """Quality figures by name, such as `precision`. It is empty if the table has no labels."""
     drift: Drift | None
+    """`None` if there are too few rows to measure it."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields that `fraudstream evaluate --json` prints."""
+        return {
+            "model": {"name": self.card.name, "version": self.card.version},
+            "threshold": self.card.threshold,
+            "review_cost": self.card.review_cost,
+            "rows": self.rows,
+            "learnt_rows_left_out": self.learnt_rows_left_out,
+            **self.figures,
+            "drift": msgspec.to_builtins(self.drift),
+        }
+
+    def fields(self) -> Fields:
+        quality = figure_fields(self.figures) if self.figures else {}
+        return model_fields(self.card) | quality | drift_fields(self.drift)
+
+    def _fields(self) -> Fields:
+        return self.fields() | {"rows": _left_out(self.card, self.learnt_rows_left_out, self.rows)}
+
+
+def _left_out(card: ModelCard, count: int, rows: int) -> str:
+    if not count:
+        return f"The model learnt from none of these {rows:,} rows, so all of them count."
+    or_gap = " or which fall in a gap for its label delay" if card.history else ""
+    return f"Left out {count:,} of {rows:,} rows, which the model learnt from{or_gap}."
 
 
 def evaluate_model(
@@ -36,7 +73,9 @@ def evaluate_model(
         for result in results:
             rows, inputs = result.batch, result.inputs
             if rows.labels is None and source.roles.label != NO_COLUMN:
-                raise FraudstreamError(f"{no_label(table.name)}; --label none gives only drift")
+                raise FraudstreamError(
+                    f"{no_label(table.name)}, or give --label none to measure only drift"
+                )
             new = ~model.learnt_from(inputs, rows.times)
             if rows.labels is not None:
                 labels.append(rows.labels[new].astype(np.bool_))
@@ -54,13 +93,14 @@ def evaluate_model(
         raise FraudstreamError(
             f"{cause} {table.name}: evaluate it on labelled rows that it has not seen"
         )
+    log.info("%s", _left_out(model.card, left_out, seen))
     drift = drift_sample.drift() if drift_sample else None
     if not labels:
-        return Evaluation(seen, left_out, {}, drift)
+        return Evaluation(model.card, seen, left_out, {}, drift)
     figures = measure(
         np.concatenate(labels),
         np.concatenate(scores),
         np.concatenate(alerts),
         np.concatenate(amounts) if amounts else None,
     )
-    return Evaluation(seen, left_out, figures, drift)
+    return Evaluation(model.card, seen, left_out, figures, drift)

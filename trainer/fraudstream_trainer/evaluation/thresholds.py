@@ -102,12 +102,36 @@ class LeastCost:
 Policy = Callable[[Sweep], Threshold] | LeastCost
 
 best_f2 = BestF(2)
-PLAIN_POLICIES: dict[str, Policy] = {"f2": best_f2, "f1": BestF(1)}
-POLICIES_OF_A_VALUE: dict[str, Callable[[float], Policy]] = {
-    "precision": PrecisionFloor,
-    "budget": AlertBudget,
-    "cost": LeastCost,
-}
+
+
+def policy_from_options(
+    name: str | None,
+    min_precision: float | None,
+    alert_budget: float | None,
+    review_cost: float | None,
+) -> Policy:
+    """The policy that the options ask for. Each of the three values implies its policy."""
+    without_value = {"f2": best_f2, "f1": BestF(1)}
+    with_value: dict[str, tuple[str, float | None, Callable[[float], Policy]]] = {
+        "precision": ("--min-precision", min_precision, PrecisionFloor),
+        "budget": ("--alert-budget", alert_budget, AlertBudget),
+        "cost": ("--review-cost", review_cost, LeastCost),
+    }
+    asked = {each: option for each, (option, value, _) in with_value.items() if value is not None}
+    if name is not None:
+        asked.setdefault(name, f"--policy {name}")
+    if len(asked) > 1:
+        raise UsageError(f"{' and '.join(asked.values())}: these policies differ, so give only one")
+    name = next(iter(asked), "f2")
+    if name in without_value:
+        return without_value[name]
+    if name not in with_value:
+        choices = ", ".join([*without_value, *with_value])
+        raise UsageError(f"--policy is '{name}': choose from {choices}")
+    option, value, make_policy = with_value[name]
+    if value is None:
+        raise UsageError(f"the policy '{name}' needs a value: give it with {option}")
+    return make_policy(value)
 
 
 def require_applicable(policy: Policy, block: Dataset) -> None:

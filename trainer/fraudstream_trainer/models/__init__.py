@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from fraudstream.errors import UsageError
+
 if TYPE_CHECKING:  # the command line lists MODELS without loading any of these
     import numpy as np
     import onnx
@@ -72,6 +74,11 @@ class FittedModel:
     refit: "Callable[[], FittedModel] | None" = None
     """Learns again, from the validation rows too, with logits on the same scale. The result is
     shipped, under the calibration and the threshold that this one got."""
+
+
+def require_known(name: str, option: str) -> None:
+    if name not in MODELS:
+        raise UsageError(f"{option} names no model '{name}': choose from {', '.join(MODELS)}")
 
 
 def fit(name: str, context: TrainingContext) -> FittedModel:
