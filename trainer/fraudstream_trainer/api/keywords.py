@@ -16,7 +16,7 @@ from fraudstream.batch.times import DateOrder
 from fraudstream.durations import DURATION_ADVICE, duration_seconds
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.frame import Frame, column_name
-from fraudstream.tables.layout import USUAL_NAMES
+from fraudstream.tables.selection import USUAL_NAMES
 from fraudstream.tables.source import DEFAULT_ENCODING, BadRow, Source
 
 log = logging.getLogger("fraudstream.api")
