@@ -48,7 +48,7 @@ def figure_fields(*blocks: Figures) -> Fields:
 def drift_fields(drift: Drift | None) -> Fields:
     if drift is None:
         return {"drift": f"not measured, because that needs at least {FEWEST_ROWS} rows"}
-    moved = ", ".join(f"{name} {drift.inputs[name]:.2f}" for name in drift.moved[:8])
+    moved = ", ".join(f"{name} ({drift.inputs[name]:.2f})" for name in drift.moved[:8])
     more = f" and {len(drift.moved) - 8} more" if len(drift.moved) > 8 else ""
     return {
         "drift of the inputs": f"{drift.overall:.2f} on average. "

@@ -17,7 +17,7 @@ from fraudstream.durations import DURATION_ADVICE, duration_seconds
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.frame import Frame, column_name
 from fraudstream.tables.selection import USUAL_NAMES
-from fraudstream.tables.source import DEFAULT_ENCODING, BadRow, Source
+from fraudstream.tables.source import BadRow, Source
 
 log = logging.getLogger("fraudstream.api")
 
@@ -29,7 +29,7 @@ Columns: TypeAlias = str | int | Iterable[Hashable]
 OPTION = re.compile(
     r"--(?P<name>label-delay|label|time|amount|id|entity|drop|keep|dates|encoding|skip-bad-rows"
     r"|model|seed|test-fraction|split|train-from|policy|min-precision|alert-budget|review-cost"
-    r"|threshold)(?![\w-])"
+    r"|threshold|sheet)(?![\w-])"
     r"(?: (?P<value>none\b|(?!(?:and|or) )(?:'[^']+'|[^\s']+?)(?=[,;:)] |\)?$| or | and --| --)))?"
 )
 """An option in an error message. A word after it is its value only if that word ends a clause."""
@@ -44,7 +44,8 @@ class TableKeywords(TypedDict, total=False):
     id: Hashable
     entities: Columns
     drop: Columns
-    encoding: str
+    encoding: str | None
+    sheet: str | None
     dates: DateOrder | None
     skip_bad_rows: bool
 
@@ -65,19 +66,20 @@ def open_source(data: Data, keywords: TableKeywords, needed: Iterable[str]) -> I
         path, frame = Path(data).expanduser(), None
     elif isinstance(data, pd.DataFrame):
         wanted = [*(USUAL_NAMES | named).values(), *entities, *needed]
-        path, frame = Path("the DataFrame"), Frame(data, wanted)
+        path, frame = Path(Frame.name), Frame(data, wanted)
     else:
         raise TypeError(f"data must be a pandas DataFrame or a path, not {type(data).__name__}")
-    skipped: dict[int, str] = {}
+    skipped: dict[tuple[str, int], str] = {}
 
     def on_skip(row: BadRow) -> None:
-        skipped[row.line] = row.problem
+        skipped[row.file, row.line] = row.problem
 
     yield Source(
         path,
         Roles(**named, entities=entities, drop=drop),
         skip_bad_rows=keywords.get("skip_bad_rows", False),
-        encoding=keywords.get("encoding", DEFAULT_ENCODING),
+        encoding=keywords.get("encoding"),
+        sheet=keywords.get("sheet"),
         on_skip=on_skip,
         date_order=dates,
         frame=frame,

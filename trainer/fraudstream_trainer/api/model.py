@@ -33,8 +33,8 @@ class Model(Displayable):
 
     The model remembers the roles of the columns that it was trained on. If your data names them
     differently, give `predict` or `evaluate` the keywords of `fraudstream.train` for reading a
-    table: `label`, `time`, `amount`, `id`, `entities`, `drop`, `encoding`, `dates` and
-    `skip_bad_rows`.
+    table: `label`, `time`, `amount`, `id`, `entities`, `drop`, `encoding`, `sheet`, `dates`
+    and `skip_bad_rows`.
     """
 
     def __init__(self, content: bytes, name: str) -> None:
@@ -59,7 +59,7 @@ class Model(Displayable):
         """Score each transaction, as `fraudstream predict` does.
 
         Args:
-            data: A DataFrame, or the path of a CSV or Parquet file.
+            data: A DataFrame, or the path of a file or a folder.
             threshold: Alert at this score, in place of the model's own threshold.
             keep: Columns to copy to the result.
             reasons: Add a column that names the inputs that raised each alert's score.
@@ -90,7 +90,7 @@ class Model(Displayable):
         Rows that the model learnt from are left out. With `label="none"`, only drift is measured.
 
         Args:
-            data: A DataFrame, or the path of a CSV or Parquet file.
+            data: A DataFrame, or the path of a file or a folder.
             threshold: Alert at this score, in place of the model's own threshold.
 
         Raises:

@@ -41,7 +41,7 @@ def train(
     The logger `fraudstream` tells which columns are used, and why others are left out.
 
     Args:
-        data: A DataFrame, or the path of a CSV or Parquet file.
+        data: A DataFrame, or the path of a file or a folder.
         label: The column that marks frauds.
         time: The column that says when each transaction happened.
         amount: The column of amounts.
@@ -60,7 +60,8 @@ def train(
         alert_budget: Raise at most this many alerts for each 10,000 transactions.
         review_cost: Alert when the probability times the amount exceeds this cost.
         dates: How to read a date such as 01/02/24: "day-first", "month-first" or "year-first".
-        encoding: The encoding of a CSV file that is not UTF-8.
+        encoding: The encoding of a text file, if it is not recognised.
+        sheet: The sheet to read, if the file is a workbook that has several.
         skip_bad_rows: Skip rows that cannot be read, and log how many there were.
 
     Raises:
