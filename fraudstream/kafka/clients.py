@@ -4,9 +4,10 @@ from contextlib import closing
 
 from fraudstream.kafka.interface import (
     STALL_SECONDS,
-    Follower,
     Offsets,
+    Reader,
     StartOffsets,
+    Subscriber,
     TransactionalProcessor,
     Writer,
 )
@@ -16,7 +17,7 @@ from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
 
 
 def open_writer(settings: KafkaSettings, topic: str) -> Writer:
-    """Its batches are small enough for the topic's `max.message.bytes`."""
+    """The writer keeps its batches small enough for the topic's `max.message.bytes`."""
     with closing(Cluster(settings)) as cluster:
         size_limit = cluster.size_limit(topic) or CAUTIOUS_TOPIC_LIMIT
 
@@ -25,28 +26,37 @@ def open_writer(settings: KafkaSettings, topic: str) -> Writer:
 
         return LibrdkafkaWriter(settings, topic, size_limit)
 
-    from fraudstream.kafka.kafka_python.client import KafkaPythonWriter
+    from fraudstream.kafka.kafka_python.producers import KafkaPythonWriter
 
     return KafkaPythonWriter(settings, topic, size_limit)
 
 
-def open_follower(settings: KafkaSettings, topic: str, starts: Offsets) -> Follower:
+def open_follower(settings: KafkaSettings, topic: str, starts: Offsets) -> Reader:
     """Read the partitions in `starts`, from those offsets."""
     if settings.client == "librdkafka":
         from fraudstream.kafka.librdkafka.reader import LibrdkafkaReader
 
         return LibrdkafkaReader(settings, topic, None, StartOffsets(starts))
 
-    from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+    from fraudstream.kafka.kafka_python.reader import KafkaPythonReader
 
     return KafkaPythonReader(settings, topic, None, StartOffsets(starts))
+
+
+def open_subscriber(
+    settings: KafkaSettings, topic: str, group: str | None, start: StartOffsets
+) -> Subscriber:
+    """Read as a member of `group`, or in no group. Subscribers always use kafka-python."""
+    from fraudstream.kafka.kafka_python.reader import KafkaPythonReader
+
+    return KafkaPythonReader(settings, topic, group, start)
 
 
 def open_processor(
     settings: KafkaSettings,
     group: str,
     transactional_id: str,
-    placement: StartOffsets,
+    start: StartOffsets,
     size_limit: int = DEFAULT_TOPIC_LIMIT,
     stall_seconds: int = STALL_SECONDS,
 ) -> TransactionalProcessor:
@@ -58,11 +68,9 @@ def open_processor(
         from fraudstream.kafka.librdkafka.producers import LibrdkafkaProcessor
 
         return LibrdkafkaProcessor(
-            settings, group, transactional_id, placement, size_limit, stall_seconds
+            settings, group, transactional_id, start, size_limit, stall_seconds
         )
 
-    from fraudstream.kafka.kafka_python.client import KafkaPythonProcessor
+    from fraudstream.kafka.kafka_python.producers import KafkaPythonProcessor
 
-    return KafkaPythonProcessor(
-        settings, group, transactional_id, placement, size_limit, stall_seconds
-    )
+    return KafkaPythonProcessor(settings, group, transactional_id, start, size_limit, stall_seconds)

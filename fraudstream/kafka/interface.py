@@ -1,4 +1,4 @@
-"""What fraudstream needs from a Kafka client. One contract suite holds both clients to it."""
+"""What fraudstream needs from a Kafka client. One test suite checks both clients against it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,11 +20,14 @@ METADATA_SECONDS = 10
 """How soon a client notices new partitions."""
 
 Offsets = Mapping[int, int]
-"""By partition, the offset to read next."""
+"""The offset to read next, for each partition."""
+
+Commits = Mapping[int, tuple[int, str | None]]
+"""A group's committed offset and its metadata, for each partition."""
 
 
 class RetriableError(FraudstreamError):
-    """The client is of no more use, but a new one may go on from the committed offsets."""
+    """This client is no longer usable, but a new one may continue from the committed offsets."""
 
 
 class OffsetsGone(FraudstreamError):
@@ -46,6 +49,9 @@ class TopicIdentity(NamedTuple):
     def metadata(self) -> str:
         """The text to commit with an offset, in version 1 of its format."""
         return f"fraudstream:1:{self.cluster_id}:{self.topic_id}" if self.topic_id else ""
+
+    def own_offsets(self, commits: Commits) -> Offsets:
+        return {p: offset for p, (offset, metadata) in commits.items() if self.owns(metadata)}
 
     def owns(self, metadata: str | None) -> bool:
         """Whether an offset that was committed with `metadata` is an offset of this topic.
@@ -83,13 +89,13 @@ class MessageBatch:
         return map(self.record, range(len(self.values)))
 
     def partitions(self) -> Iterable[int]:
-        """Of each message."""
+        """The partition of each message."""
         if self.quick_partitions is None:
             return (record.partition for record in self.records())
         return self.quick_partitions()
 
     def headers(self) -> Sequence[Headers | None]:
-        """Of each message. One that has none gives `None` or an empty sequence."""
+        """The headers of each message. One without headers gives `None` or an empty sequence."""
         if self.quick_headers is None:
             return [record.headers for record in self.records()]
         return self.quick_headers()
@@ -111,11 +117,15 @@ class StartOffsets:
     """Where a reader begins in each partition that it is given."""
 
     fresh: Offsets = field(default_factory=dict)
+    """Where to start in a partition that has no valid committed offset."""
     moved: Mapping[tuple[int, int], int] = field(default_factory=dict)
+    """For a partition and a committed offset that was deleted, the offset to read instead."""
     identity: TopicIdentity = field(default_factory=TopicIdentity)
+    new_group: bool = True
+    """Whether the group has no valid offset in any partition."""
 
     def start(self, partition: int, committed: int | None, metadata: str | None = None) -> int:
-        """The committed offset unless it is `moved`; without a valid one, the `fresh` one or 0."""
+        """The offset to read first, given what the group has committed for the partition."""
         if committed is None or not self.identity.owns(metadata):
             return self.fresh.get(partition, 0)
         return self.moved.get((partition, committed), committed)
@@ -137,15 +147,16 @@ class Reader(Protocol):
         Raises `RetriableError` or `OffsetsGone`.
         """
 
+    def add_partitions(self, partitions: Iterable[int]) -> None:
+        """Also read those of `partitions` that are new. In a group, this does nothing."""
+
     def close(self) -> None:
         """Leave the group and commit nothing. Returns within seconds, even without a broker."""
 
 
-class Follower(Reader, Protocol):
-    """Reads partitions of its own choice, in no group."""
-
-    def cover(self, partitions: Iterable[int]) -> None:
-        """Also read those of `partitions` that are new."""
+class Subscriber(Reader, Protocol):
+    def commit_offsets(self, offsets: Offsets) -> None:
+        """Commit outside any transaction. Raises `RetriableError` if the partitions were lost."""
 
 
 class TransactionalProcessor(Reader, Protocol):
@@ -159,8 +170,9 @@ class TransactionalProcessor(Reader, Protocol):
     ) -> None:
         """Commit both or neither, as the owner of the last batch's partitions.
 
-        After `RetriableError` either may have happened. Opening a pipe with the same transactional
-        id settles which. `confirm` is called just before the commit, and raises to abort it.
+        After `RetriableError` either may have happened. A new processor with the same
+        transactional id settles which.
+        `confirm` is called just before the commit, and raises to abort it.
         """
 
 

@@ -1,11 +1,11 @@
-"""Tells a quiet topic from a reader that is stuck, a backlog from its end, and a topic from
-an earlier one of the same name."""
+"""Tells whether a reader is stuck, whether it has caught up, and whether its topic is the same."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from fraudstream.deadline import in_background
 from fraudstream.errors import FraudstreamError
@@ -17,10 +17,14 @@ from fraudstream.kafka.interface import (
     TopicRecreated,
 )
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.start_offsets import start_offsets
+
+if TYPE_CHECKING:
+    from fraudstream.kafka.librdkafka.admin import TopicIdLookup
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2
+REFRESH_SECONDS = 2
 
 
 class LagMonitor:
@@ -40,12 +44,13 @@ class LagMonitor:
         self._topic_id = topic_id or self._seen_id
         self.set_target_to_end()
         self._seen_at = self._progress_at = self._asked_at = time.monotonic()
-        self._trouble: str | None = None
+        self._problem: str | None = None
+        self._id_lookup: TopicIdLookup | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
     def set_target_to_end(self) -> None:
-        """Make what the topic holds now, open transactions included, the goal of `caught_up`."""
+        """Make what the topic holds now, open transactions included, the target of `caught_up`."""
         self._target = self._cluster.offsets(self._topic, "latest", settled=False)
 
     def require_same_topic(self) -> None:
@@ -59,7 +64,16 @@ class LagMonitor:
 
     def start_topic_check(self) -> Callable[[], None]:
         """Start `require_same_topic`, and return a function that waits for its result."""
-        return in_background(self.require_same_topic).result
+        settings = self._cluster.settings
+        if settings.client != "librdkafka":
+            return in_background(self.require_same_topic).result
+        if self._id_lookup is None:
+            from fraudstream.kafka.librdkafka.admin import TopicIdLookup
+
+            self._id_lookup = TopicIdLookup(settings, self._topic)
+        answer = self._id_lookup.request()
+        # Any other answer than the expected one is left to the slower check, which retries.
+        return lambda: None if answer() == self._topic_id else self.require_same_topic()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -71,21 +85,23 @@ class LagMonitor:
             raise
 
     def move_to_new_topic(self) -> StartOffsets:
-        """After `TopicRecreated`: watch the new topic, and give its start."""
-        placement = self._cluster.placement(self._topic, None, "earliest")
+        """After `TopicRecreated`: monitor the new topic, and return its start."""
+        start = start_offsets(self._cluster, self._topic, None, "earliest")
         self._seen_id, self.ends = self._cluster.end(self._topic)
         self.set_target_to_end()
-        self._topic_id = placement.identity.topic_id
+        self._topic_id = start.identity.topic_id
         self.progressed()
         log.warning(
             "topic %s was deleted and created again: reading the new topic from its start; "
             "messages of the old one that were not yet read are lost",
             self._topic,
         )
-        return placement
+        return start
 
     def close(self) -> None:
         self._closed.set()
+        if self._id_lookup is not None:
+            self._id_lookup.close()
 
     @property
     def healthy(self) -> bool:
@@ -94,12 +110,12 @@ class LagMonitor:
 
     def progressed(self) -> None:
         self._progress_at = time.monotonic()
-        if self._trouble is not None:
-            self._trouble = None
+        if self._problem is not None:
+            self._problem = None
             log.info("reading topic %s again", self._topic)
 
     def no_progress(self, positions: Offsets | None) -> None:
-        """Note an empty poll. Raises if there has been no progress for too long."""
+        """Note a poll that moved nothing. Raises if there has been no progress for too long."""
         if self._seen_id != self._topic_id:
             self.require_same_topic()
         at_the_end = positions is not None and not any(self.lag(positions).values())
@@ -117,7 +133,7 @@ class LagMonitor:
         return {p: max(0, ends.get(p, 0) - at) for p, at in positions.items()}
 
     def caught_up(self, positions: Offsets | None) -> bool:
-        """Whether the goal is reached, by this reader or by the rest of its group."""
+        """Whether the target is reached, by this reader or by the rest of its group."""
         if positions is None:
             return False
         ahead = {p: end for p, end in self._target.items() if positions.get(p, 0) < end}
@@ -131,21 +147,21 @@ class LagMonitor:
 
     def _check(self) -> None:
         settings = self._cluster.settings
-        # Progress on a quiet topic is only seen at each look.
-        if time.monotonic() - self._progress_at > settings.give_up_after + 2 * LOOK_SECONDS:
+        # Progress on a quiet topic is only seen when the ends are refreshed.
+        if time.monotonic() - self._progress_at > settings.give_up_after + 2 * REFRESH_SECONDS:
             raise FraudstreamError(
                 f"gave up on topic {self._topic} at {settings.bootstrap} after "
                 f"{settings.give_up_after:g} s without progress (--give-up-after): "
-                f"{self._trouble or 'its messages do not arrive'}"
+                f"{self._problem or 'its messages do not arrive'}"
             )
 
     def _report(self, error: FraudstreamError) -> None:
-        if str(error) != self._trouble:
-            self._trouble = str(error)
+        if str(error) != self._problem:
+            self._problem = str(error)
             log.warning("%s; trying again", error)
 
     def _follow(self) -> None:
-        while not self._closed.wait(LOOK_SECONDS):
+        while not self._closed.wait(REFRESH_SECONDS):
             try:
                 self._seen_id, self.ends = self._cluster.end(self._topic)
                 self._seen_at = time.monotonic()

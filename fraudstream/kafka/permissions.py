@@ -3,8 +3,12 @@
 from fraudstream.errors import FraudstreamError
 
 
-def not_permitted(action: str, answer: str) -> FraudstreamError:
-    return FraudstreamError(
+class NotPermitted(FraudstreamError):
+    """The Kafka user lacks a permission."""
+
+
+def not_permitted(action: str, answer: str) -> NotPermitted:
+    return NotPermitted(
         f"not permitted to {action} ({answer}): "
         "grant this Kafka user what docs/guides/security.md lists for the command"
     )

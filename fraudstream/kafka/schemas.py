@@ -1,14 +1,18 @@
 """The topic `TOPIC-schemas`, which tells scorers the Avro schemas of the messages on `TOPIC`."""
 
-import time
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
-from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
-from fraudstream.kafka.interface import SESSION_SECONDS, Offsets, RetriableError, StartOffsets
-from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+from fraudstream.kafka.interface import (
+    Offsets,
+    OffsetsGone,
+    RetriableError,
+    TopicRecreated,
+)
 from fraudstream.kafka.kafka_python.cluster import Cluster, TopicEnd
+from fraudstream.kafka.permissions import NotPermitted
+from fraudstream.kafka.reading import open_topic
 from fraudstream.kafka.topics import schemas_topic
 
 if TYPE_CHECKING:
@@ -30,17 +34,17 @@ class PublishedSchemas:
         self._read_to: TopicEnd | None = None
 
     def new(self) -> list["AvroSchema"]:
-        """Those published since the last call. Only an outage raises: junk must stop no scorer."""
+        """Return all the schemas if the topic has changed. Other messages on it are ignored."""
         from fraudstream.codecs.avro import AvroSchema
 
         cluster, topic = self._cluster, schemas_topic(self._cluster.settings).name
         try:
             end = cluster.end(topic) if cluster.has_topic(topic) else None
             texts = [] if end is None or end == self._read_to else self._read(topic, end.offsets)
-        except RetriableError:
-            raise
-        except FraudstreamError:  # Not permitted.
+        except NotPermitted:
             return []
+        except (OffsetsGone, TopicRecreated) as error:
+            raise RetriableError(str(error)) from error
         self._read_to = end
         schemas = []
         for text in texts:
@@ -49,13 +53,5 @@ class PublishedSchemas:
         return schemas
 
     def _read(self, topic: str, ends: Offsets) -> list[bytes | None]:
-        placement = StartOffsets(self._cluster.offsets(topic, "earliest"))
-        deadline = time.monotonic() + SESSION_SECONDS
-        texts: list[bytes | None] = []
-        with closing(KafkaPythonReader(self._cluster.settings, topic, None, placement)) as reader:
-            while time.monotonic() < deadline:
-                batch = reader.poll(1000, 0.1)
-                texts += batch.values
-                if all((batch.positions or {}).get(p, 0) >= end for p, end in ends.items()):
-                    return texts
-        raise RetriableError(f"cannot read topic {topic} to its end")
+        with open_topic(self._cluster, topic) as reader:
+            return [value for batch in reader.read_to(ends) for value in batch.values]

@@ -11,17 +11,18 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from fraudstream.errors import FraudstreamError
+from fraudstream.kafka.clients import open_subscriber
 from fraudstream.kafka.interface import (
     MessageBatch,
     Offsets,
     OffsetsGone,
     RetriableError,
-    StartOffsets,
+    Subscriber,
     TopicRecreated,
 )
-from fraudstream.kafka.kafka_python.client import KafkaPythonReader
 from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 from fraudstream.kafka.lag_monitor import LagMonitor
+from fraudstream.kafka.reading import POLL_SECONDS, TopicReader, open_topic
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.messages.alert import Alert
@@ -30,8 +31,7 @@ from fraudstream.messages.record import Record
 log = logging.getLogger(__name__)
 
 POLL_LIMIT = 100
-"""Few, because the group drops a member that spends five minutes on one poll's alerts."""
-POLL_SECONDS = 0.2
+"""This is low because the group drops a member that spends five minutes on one poll's alerts."""
 COMMIT_SECONDS = 1.0
 COUNT_SECONDS = 2.0
 
@@ -66,7 +66,7 @@ def subscribe(
 
 
 class Subscription:
-    """A place on the alerts topic, fixed when it is made."""
+    """Reads alerts from offsets that are fixed when it is created."""
 
     def __init__(
         self,
@@ -84,28 +84,21 @@ class Subscription:
         with closing(Cluster(settings)) as cluster:
             cluster.ensure_topics(topic)
             self._earliest = cluster.offsets(topic, "earliest")
-            if group is None:
-                start: Start = "earliest" if from_beginning else "latest"
-                self._placement = cluster.placement(topic, None, start)
-            else:
-                self._placement = start_offsets(
-                    cluster, topic, group, "earliest", skip_deleted=skip_deleted
-                )
+            start: Start = "earliest" if from_beginning or group is not None else "latest"
+            self._start = start_offsets(cluster, topic, group, start, skip_deleted=skip_deleted)
 
     def count_earlier(self) -> tuple[int, bool]:
-        """How many alerts lie before this place, and whether there was time to count them all."""
-        ends, count = self._placement.fresh, 0
+        """Return how many alerts lie before the start, and whether there was time to count all."""
+        ends, count = self._start.fresh, 0
         if ends == self._earliest:
             return 0, True
         deadline = time.monotonic() + COUNT_SECONDS
-        placement = StartOffsets(self._earliest)
-        with closing(KafkaPythonReader(self._settings, self._topic, None, placement)) as reader:
-            while time.monotonic() < deadline:
-                batch = reader.poll(10_000, POLL_SECONDS)
+        with closing(Cluster(self._settings)) as cluster, open_topic(cluster, self._topic) as topic:
+            for batch in topic.read_to(ends):
+                if time.monotonic() > deadline:
+                    return count, False
                 count += sum(r.offset < ends.get(r.partition, 0) for r in batch.records())
-                if all(at >= ends.get(p, 0) for p, at in (batch.positions or {}).items()):
-                    return count, True
-        return count, False
+        return count, True
 
     def alerts(
         self,
@@ -116,18 +109,18 @@ class Subscription:
     ) -> Generator[Alert, None, None]:
         with ExitStack() as stack:
             cluster = stack.enter_context(closing(Cluster(self._settings)))
-            topic_id = self._placement.identity.topic_id
-            watch = stack.enter_context(
+            topic_id = self._start.identity.topic_id
+            lag_monitor = stack.enter_context(
                 closing(LagMonitor(cluster, self._topic, self._group, topic_id))
             )
             recreated = False
             while not stopped():
                 try:
                     if recreated:
-                        self._placement, self._committed = watch.move_to_new_topic(), {}
+                        self._start, self._committed = lag_monitor.move_to_new_topic(), {}
                         recreated = False
-                    with watch.reading():
-                        for record in self._records(watch, until_caught_up, stopped):
+                    with lag_monitor.reading():
+                        for record in self._records(lag_monitor, until_caught_up, stopped):
                             alert = read_alert(record)
                             if alert is not None and alert.score >= min_score:
                                 yield alert
@@ -135,32 +128,26 @@ class Subscription:
                 except TopicRecreated:
                     recreated = True
                 except OffsetsGone as error:
-                    way_out = "give --skip-deleted" if self._group else "subscribe again"
+                    remedy = "give --skip-deleted" if self._group else "subscribe again"
                     raise FraudstreamError(
                         f"alerts on topic {self._topic} were deleted before they were read "
-                        f"({error}): {way_out} to go on without them"
+                        f"({error}): {remedy} to go on without them"
                     ) from error
                 except RetriableError as error:
-                    watch.failed(error)
+                    lag_monitor.failed(error)
                     time.sleep(POLL_SECONDS)
 
     def _records(
-        self, watch: LagMonitor, until_caught_up: bool, stopped: Callable[[], bool]
+        self, lag_monitor: LagMonitor, until_caught_up: bool, stopped: Callable[[], bool]
     ) -> Generator[Record, None, None]:
-        reader = KafkaPythonReader(self._settings, self._topic, self._group, self._placement)
+        reader = open_subscriber(self._settings, self._topic, self._group, self._start)
         try:
-            while not stopped():
-                reader.cover(watch.ends)
-                batch = reader.poll(POLL_LIMIT, POLL_SECONDS)
+            for batch in TopicReader(reader, lag_monitor).follow(stopped, POLL_LIMIT):
                 if batch.values:
-                    watch.require_same_topic()
-                yield from self._hand_over(reader, batch, watch, stopped)
-                if batch.values:
-                    watch.progressed()
-                else:
-                    watch.no_progress(batch.positions)
-                if until_caught_up and watch.caught_up(batch.positions):
-                    watch.require_same_topic()
+                    lag_monitor.require_same_topic()
+                yield from self._deliver(reader, batch, lag_monitor, stopped)
+                if until_caught_up and lag_monitor.caught_up(batch.positions):
+                    lag_monitor.require_same_topic()
                     return
         finally:
             if not sys.is_finalizing():  # By then the client's thread no longer runs.
@@ -168,11 +155,11 @@ class Subscription:
                     self._commit(reader)
                 reader.close()
 
-    def _hand_over(
+    def _deliver(
         self,
-        reader: KafkaPythonReader,
+        reader: Subscriber,
         batch: MessageBatch,
-        watch: LagMonitor,
+        lag_monitor: LagMonitor,
         stopped: Callable[[], bool],
     ) -> Generator[Record, None, None]:
         due = time.monotonic() + COMMIT_SECONDS
@@ -183,16 +170,16 @@ class Subscription:
             self._handled[record.partition] = record.offset + 1
             if time.monotonic() > due:
                 self._commit(reader)
-                watch.progressed()
+                lag_monitor.progressed()
                 due = time.monotonic() + COMMIT_SECONDS
         else:
             self._handled |= batch.positions or {}
         self._commit(reader)
 
-    def _commit(self, reader: KafkaPythonReader) -> None:
+    def _commit(self, reader: Subscriber) -> None:
         handled, self._handled = self._handled, {}
         if self._group is None:
-            self._placement = replace(self._placement, fresh={**self._placement.fresh, **handled})
+            self._start = replace(self._start, fresh={**self._start.fresh, **handled})
         elif handled and handled != self._committed:
             reader.commit_offsets(handled)
             self._committed = handled
@@ -206,7 +193,7 @@ class NewerAlert(BaseModel, strict=True):
 
 
 def read_alert(record: Record) -> Alert | None:
-    """`None`, with a warning, for a message that is no alert, so that junk blocks nobody."""
+    """Returns `None` and warns if the message is not an alert, so that it blocks nobody."""
     with suppress(ValidationError):
         return Alert.model_validate_json(record.value or b"")
     try:

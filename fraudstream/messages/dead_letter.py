@@ -8,7 +8,7 @@ from fraudstream.batch.faults import Cause, Fault
 from fraudstream.messages.record import MAX_MESSAGE_BYTES, Outgoing, Record
 
 FRAMING = 256
-"""Bytes, at most, that Kafka and the mark of a cut add to a letter's key, value and headers."""
+"""Bytes, at most, that Kafka and the `truncated-from` header add to a dead letter."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -37,22 +37,22 @@ class DeadLetterHeaders(msgspec.Struct, rename="kebab", frozen=True):
 def dead_letter(
     topic: str, record: Record, fault: Fault, limit: int, group: str | None = None
 ) -> Outgoing:
-    """Cut short, and marked so, where it would not fit a topic that takes `limit` bytes."""
+    """Build a dead letter. One that would exceed `limit` bytes is truncated, and marked so."""
     key, value = record.key, record.value or b""
-    envelope = DeadLetterHeaders(
+    headers = DeadLetterHeaders(
         1, *fault, record.topic, record.partition, record.offset, group=group
     )
-    taken = FRAMING + sum(len(name) + len(text) for name, text in _headers(envelope))
+    taken = FRAMING + sum(len(name) + len(text) for name, text in _encode(headers))
     room = max(0, min(limit, MAX_MESSAGE_BYTES) - taken)
     if len(key or b"") + len(value) > room:
-        envelope = msgspec.structs.replace(envelope, truncated_from=len(value))
+        headers = msgspec.structs.replace(headers, truncated_from=len(value))
         key = key and key[: max(room // 2, room - len(value))]
         value = value[: room - len(key or b"")]
-    return Outgoing(topic, key, value, _headers(envelope))
+    return Outgoing(topic, key, value, _encode(headers))
 
 
 def read_headers(letter: Record) -> DeadLetterHeaders | None:
-    """`None` for a message that is no dead letter of this format."""
+    """Returns `None` for a message that is not a dead letter of this format."""
     fields = {name: (text or b"").decode(errors="replace") for name, text in letter.headers}
     try:
         return msgspec.convert(fields, DeadLetterHeaders, strict=False)
@@ -60,6 +60,6 @@ def read_headers(letter: Record) -> DeadLetterHeaders | None:
         return None
 
 
-def _headers(envelope: DeadLetterHeaders) -> list[tuple[str, bytes]]:
-    fields = msgspec.to_builtins(envelope)
+def _encode(headers: DeadLetterHeaders) -> list[tuple[str, bytes]]:
+    fields = msgspec.to_builtins(headers)
     return [(name, str(field).encode()) for name, field in fields.items() if field is not None]

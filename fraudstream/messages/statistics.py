@@ -7,7 +7,7 @@ import msgspec
 from fraudstream.monitoring.drift import DriftSample
 
 HEARTBEAT_SECONDS = 5
-"""An idle scorer reports this often, and a busy one attaches a sighting this often."""
+"""An idle scorer reports this often, and a busy one attaches a drift sample this often."""
 
 SCORE_EDGES = (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9)
 LATENCY_EDGES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 15, 60, 300, 3600)
@@ -30,19 +30,19 @@ class Statistics(msgspec.Struct, frozen=True):
     shadow: bool
     model: ModelInUse
     refused_model: str | None
-    """Why the file that now lies in the model's place is not in use."""
+    """Why the current model file is not in use, if it was refused."""
     transactions: int
     alerts: int
     dead_letters: dict[str, int]
-    """By cause."""
+    """The count for each cause."""
     lag: dict[int, int]
     """For each partition that the scorer owns."""
     scores: list[int]
-    """By `SCORE_EDGES`."""
+    """The count in each bin of `SCORE_EDGES`."""
     latencies: list[int]
-    """Seconds from Kafka timestamp to verdict, by `LATENCY_EDGES`, scaled up from a sample."""
+    """Counts of the time from Kafka timestamp to decision, by `LATENCY_EDGES`. They are sampled."""
     sighting: DriftSample | None
-    """Since the last one. Scaled up from a sample, and not made good after a crash."""
+    """The drift sample since the last report that had one. A crash loses the unreported part."""
     latency_sum: float = 0
     alerts_topic: str | None = None
     feed_problems: dict[str, str] = {}

@@ -111,10 +111,12 @@ def test_no_client_creates_a_topic_by_using_it(topics, client):
     delete(topics, topics.transactions)
     with closing(Cluster(settings)) as cluster:
         with (
-            closing(open_processor(settings, topics.group, topics.group, StartOffsets())) as pipe,
+            closing(
+                open_processor(settings, topics.group, topics.group, StartOffsets())
+            ) as processor,
             suppress(FraudstreamError),
         ):
-            pipe.poll(1, 0.5)
+            processor.poll(1, 0.5)
         with (
             suppress(FraudstreamError, TimeoutError),
             closing(open_writer(settings, topics.transactions)) as writer,

@@ -5,17 +5,16 @@ import time
 from contextlib import closing
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.clients import open_follower
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.reading import POLL_SECONDS, open_topic
 from fraudstream.messages.statistics import HEARTBEAT_SECONDS, Statistics, decode_statistics
-from fraudstream_console.loadtest.subscriber import POLL_LIMIT, POLL_SECONDS
 
 LISTEN_SECONDS = HEARTBEAT_SECONDS + 1
 """Long enough to hear from every scorer of the topic, whatever its group."""
 
 
 class Heartbeats:
-    """Hears only what is said after it is made: a scorer that has gone speaks for nobody."""
+    """Reads only new statistics, because old ones may come from a scorer that has stopped."""
 
     def __init__(self, cluster: Cluster, group: str) -> None:
         self._settings = settings = cluster.settings
@@ -25,7 +24,7 @@ class Heartbeats:
         self._all_heard_by = time.monotonic() + LISTEN_SECONDS
 
     def unheard_partitions(self) -> int:
-        """Those whose scorer in the group has not yet said where it publishes."""
+        """Count the partitions whose scorer has not yet reported where it publishes."""
         return len(self._unheard)
 
     def too_soon(self) -> bool:
@@ -34,17 +33,21 @@ class Heartbeats:
     def follow(self, done: threading.Event) -> None:
         """Raises once any scorer of the test's topic says that it publishes elsewhere."""
         settings = self._settings
-        with closing(open_follower(settings, settings.statistics_topic, self._starts)) as reader:
-            while not done.wait(POLL_SECONDS):
-                for value in reader.poll(POLL_LIMIT, POLL_SECONDS).values:
+        topic, client = settings.statistics_topic, settings.client
+        with (
+            closing(Cluster(settings)) as cluster,
+            open_topic(cluster, topic, self._starts, client=client) as reader,
+        ):
+            for batch in reader.follow(lambda: done.wait(POLL_SECONDS)):
+                for value in batch.values:
                     try:
                         report = decode_statistics(value or b"")
                     except (ValueError, RecursionError):
                         continue
                     if report.topic == settings.topic:
-                        self._hear(report)
+                        self._check(report)
 
-    def _hear(self, report: Statistics) -> None:
+    def _check(self, report: Statistics) -> None:
         settings = self._settings
         expected = settings.for_shadow() if report.shadow else settings
         if report.alerts_topic not in (settings.alerts_topic, expected.alerts_topic):

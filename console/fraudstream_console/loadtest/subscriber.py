@@ -2,19 +2,16 @@
 
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
-from fraudstream.kafka.interface import Offsets, StartOffsets
-from fraudstream.kafka.kafka_python.client import KafkaPythonReader
+from fraudstream.kafka.interface import Offsets
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.reading import open_topic
 from fraudstream.messages.alert import Alert
-
-POLL_LIMIT = 2000
-POLL_SECONDS = 0.1
 
 
 class Subscriber:
-    """Reads what is published after it is made. Other threads may read its attributes."""
+    """Reads what is published after it is created. Other threads may read its attributes."""
 
     def __init__(self, cluster: Cluster, topic: str, run: str) -> None:
         self._cluster = cluster
@@ -33,11 +30,8 @@ class Subscriber:
         return sum(max(0, at - positions.get(partition, 0)) for partition, at in end.items())
 
     def follow(self, done: threading.Event) -> None:
-        placement = StartOffsets(self._positions)
-        reader = KafkaPythonReader(self._cluster.settings, self._topic, None, placement)
-        with closing(reader):
-            while not done.is_set():
-                batch = reader.poll(POLL_LIMIT, POLL_SECONDS)
+        with open_topic(self._cluster, self._topic, self._positions) as reader:
+            for batch in reader.follow(done.is_set):
                 now = time.monotonic()
                 for value in batch.values:
                     with suppress(ValueError):
@@ -45,4 +39,4 @@ class Subscriber:
                         if alert.run == self._run:
                             self.arrivals.append((int(alert.transaction_id), now))
                 self.messages += len(batch.values)
-                self._positions = batch.positions or self._positions
+                self._positions = reader.positions

@@ -32,23 +32,23 @@ NO_PUNCTUATION = re.compile(r"[^\s!-/:-@\[-`{-~]")
 
 
 def letter_fields(letter: Letter) -> dict[str, Any]:
-    record, envelope = letter.record, letter.envelope
+    record, headers = letter.record, letter.headers
     return {
         "partition": record.partition,
         "offset": record.offset,
-        "cause": envelope.cause,
-        "reason": mask_cards(envelope.reason),
+        "cause": headers.cause,
+        "reason": mask_cards(headers.reason),
         "source": {
-            "topic": envelope.source_topic,
-            "partition": envelope.source_partition,
-            "offset": envelope.source_offset,
+            "topic": headers.source_topic,
+            "partition": headers.source_partition,
+            "offset": headers.source_offset,
         },
-        "group": envelope.group,
+        "group": headers.group,
         "retried": letter.retried,
         "key": _shown_key(record.key, record.value),
         "value": _shown_value(record.value),
-        "bytes": envelope.truncated_from or len(record.value or b""),
-        "truncated": envelope.truncated_from is not None,
+        "bytes": headers.truncated_from or len(record.value or b""),
+        "truncated": headers.truncated_from is not None,
     }
 
 

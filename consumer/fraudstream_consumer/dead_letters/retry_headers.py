@@ -16,11 +16,11 @@ GROUP = "fraudstream-retry-group"
 DEAD_LETTER_TOPIC = "fraudstream-retry-dead-letter-topic"
 
 
-def retry_header(envelope: DeadLetterHeaders, dead_letter_topic: str) -> tuple[str, bytes]:
+def retry_header(headers: DeadLetterHeaders, dead_letter_topic: str) -> tuple[str, bytes]:
     """A letter of version 0.1.0 names no group, so it is for all that use its topic."""
-    if envelope.group is None:
+    if headers.group is None:
         return DEAD_LETTER_TOPIC, dead_letter_topic.encode()
-    return GROUP, envelope.group.encode()
+    return GROUP, headers.group.encode()
 
 
 class RetryFilter:

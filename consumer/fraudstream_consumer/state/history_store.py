@@ -71,7 +71,7 @@ class HistoryStateStore(StateStore):
     def adjust_start(self, start: StartOffsets) -> StartOffsets:
         self._start = start.fresh
         earliest = self._cluster.offsets(self._topic, "earliest")
-        if any(earliest.values()) and not self._cluster.committed(self._topic, self._group):
+        if any(earliest.values()) and start.new_group:
             log.warning(
                 "topic %s has deleted its oldest messages: unless it keeps %s, this new group's "
                 "history is too short until then",
@@ -158,12 +158,13 @@ class HistoryStateStore(StateStore):
                 *(len(partitions), self._state.name, time.monotonic() - started),
             )
 
-    def _go_on(self) -> None:
+    def _go_on(self, batch: MessageBatch) -> None:
         """Between the batches of a long read."""
         if self._stop.is_set():
             raise RetriableError("asked to stop")
-        self._lag_monitor.progressed()
-        self._free_outcomes()
+        if batch.values:
+            self._lag_monitor.progressed()
+            self._free_outcomes()
 
     def _free_outcomes(self) -> None:
         """Only by what is committed, as the rest may have to be scored again."""

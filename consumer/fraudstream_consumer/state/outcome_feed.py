@@ -1,6 +1,7 @@
 """Teaches a ledger every outcome that has been published."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime
 
 import numpy as np
@@ -8,14 +9,20 @@ import numpy as np
 from fraudstream.batch.times import EPOCH_SECONDS, Clock
 from fraudstream.features.history.batches import Floats, Outcomes
 from fraudstream.features.history.store import FeatureStore
-from fraudstream.kafka.catching_up import catch_up
-from fraudstream.kafka.clients import open_follower
-from fraudstream.kafka.interface import Follower, MessageBatch, Offsets, OffsetsGone, RetriableError
+from fraudstream.kafka.interface import (
+    MessageBatch,
+    Offsets,
+    OffsetsGone,
+    RetriableError,
+    TopicRecreated,
+)
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.reading import TopicReader, open_topic
 from fraudstream.kafka.topics import outcomes_topic
 from fraudstream.messages.outcome import Outcome, read_outcome, seconds
 from fraudstream.model.card import ModelCard
 from fraudstream_consumer.state.notices import Notices
+from fraudstream_consumer.state.state_topic import READ_LIMIT
 
 
 class OutcomeFeed:
@@ -25,13 +32,14 @@ class OutcomeFeed:
         self._cluster, self._ledger = cluster, ledger
         self._topic = cluster.settings.outcomes_topic
         self._clock = card.features.clock or Clock()
-        self._follower: Follower | None = None
+        self._reader: TopicReader | None = None
+        self._stack = ExitStack()
         self._positions: Offsets | None = None
         self._notices = Notices()
         cluster.require_topic(outcomes_topic(cluster.settings, ledger.spec))
         self._topic_id = cluster.topic_id(self._topic)
 
-    def read_to_the_end(self, on_progress: Callable[[], None]) -> None:
+    def read_to_the_end(self, on_batch: Callable[[MessageBatch], None]) -> None:
         topic_id, ends = self._cluster.end(self._topic)
         if topic_id != self._topic_id:
             self._notices.warn(
@@ -41,17 +49,18 @@ class OutcomeFeed:
             self._cluster.require_topic(outcomes_topic(self._cluster.settings, self._ledger.spec))
             self.rewind()
             self._topic_id = topic_id
-        if self._positions is None:
-            self._positions = self._cluster.offsets(self._topic, "earliest")
-        if self._follower is None:
-            self._follower = open_follower(self._cluster.settings, self._topic, self._positions)
-        self._follower.cover(ends)
+        if self._reader is None:
+            client = self._cluster.settings.client
+            opened = open_topic(self._cluster, self._topic, self._positions, client=client)
+            self._reader = self._stack.enter_context(opened)
+        self._reader.lag_monitor.progressed()  # The time between two reads is not a stall.
         try:
-            for batch in catch_up(self._follower, self._topic, self._positions, ends):
-                self._learn(batch)
-                self._positions = batch.positions
-                on_progress()
-        except OffsetsGone as error:
+            for batch in self._reader.read_to(ends, READ_LIMIT):
+                if batch.values:
+                    self._learn(batch)
+                self._positions = self._reader.positions
+                on_batch(batch)
+        except (OffsetsGone, TopicRecreated) as error:
             self.rewind()
             raise RetriableError(str(error)) from error
 
@@ -62,9 +71,8 @@ class OutcomeFeed:
 
     def close(self) -> None:
         """A later read goes on where this one stood."""
-        if self._follower is not None:
-            self._follower.close()
-            self._follower = None
+        self._reader = None
+        self._stack.close()
 
     def _learn(self, batch: MessageBatch) -> None:
         read = list(map(read_outcome, batch.values))

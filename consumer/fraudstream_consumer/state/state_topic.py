@@ -3,19 +3,24 @@
 import hashlib
 import re
 from collections.abc import Callable, Collection
-from contextlib import closing
 from typing import Literal, TypeVar
 
 import msgspec
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.catching_up import catch_up
-from fraudstream.kafka.clients import open_follower
-from fraudstream.kafka.interface import Offsets, OffsetsGone, RetriableError
+from fraudstream.kafka.interface import (
+    MessageBatch,
+    Offsets,
+    OffsetsGone,
+    RetriableError,
+    TopicRecreated,
+)
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.reading import open_topic
 from fraudstream.kafka.topics import state_topic
 from fraudstream.messages.record import Outgoing
 
+READ_LIMIT = 10_000
 BOOKMARK_KEY = b"bookmark"
 START_KEY = b"start"
 """For every partition, the offset before which messages are only history."""
@@ -52,7 +57,7 @@ class StateTopic:
         self.partitions = cluster.partition_count(self.name)
 
     def read(
-        self, partitions: Collection[int], on_progress: Callable[[], None]
+        self, partitions: Collection[int], on_batch: Callable[[MessageBatch], None]
     ) -> dict[int, Records]:
         """The last value of each key, once every open transaction has ended."""
         cluster = self._cluster
@@ -63,12 +68,12 @@ class StateTopic:
         if not starts:
             return found
         try:
-            with closing(open_follower(cluster.settings, self.name, starts)) as follower:
-                for batch in catch_up(follower, self.name, starts, {p: lasts[p] for p in starts}):
+            with open_topic(cluster, self.name, starts, client=cluster.settings.client) as reader:
+                for batch in reader.read_to({p: lasts[p] for p in starts}, READ_LIMIT):
                     for record in batch.records():
                         found[record.partition][record.key or b""] = record.value
-                    on_progress()
-        except OffsetsGone as error:
+                    on_batch(batch)
+        except (OffsetsGone, TopicRecreated) as error:
             raise RetriableError(str(error)) from error
         return found
 

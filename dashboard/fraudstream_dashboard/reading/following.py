@@ -5,16 +5,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
-from kafka.net.compat import KafkaNetClient
-
 from fraudstream.errors import FraudstreamError
-from fraudstream.kafka.clients import open_follower
-from fraudstream.kafka.interface import MessageBatch, Offsets, RetriableError
+from fraudstream.kafka.interface import MessageBatch, Offsets, RetriableError, TopicRecreated
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.reading import POLL_LIMIT, open_topic
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_dashboard.state.store import DashboardStore
 
@@ -22,25 +20,10 @@ log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 AWAY_SECONDS = 8
-BATCH_LIMIT = 2000
-POLL_SECONDS = 0.2
-
-
-def connect(settings: KafkaSettings) -> Cluster:
-    """Left to itself, an admin client that fails to connect keeps its thread and its sockets."""
-    with ExitStack() as on_failure:
-        cluster = Cluster(
-            settings,
-            kafka_client=lambda **config: on_failure.enter_context(
-                closing(KafkaNetClient(**config))
-            ),
-        )
-        on_failure.pop_all()
-    return cluster
 
 
 class RetryingTask(ABC):
-    """Work on a connection of its own, begun again after any failure."""
+    """Work that has its own connection, and that starts again after any failure."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
@@ -49,9 +32,9 @@ class RetryingTask(ABC):
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                with closing(connect(self._settings)) as cluster:
+                with closing(Cluster(self._settings)) as cluster:
                     self._work(cluster, stop)
-            except Exception as error:  # A thread that died would leave a page that looks well.
+            except Exception as error:  # A thread that died would leave a page that looks fine.
                 self._failed(str(error) if isinstance(error, FraudstreamError) else repr(error))
             stop.wait(CHECK_SECONDS)
 
@@ -62,8 +45,11 @@ class RetryingTask(ABC):
     def _work(self, cluster: Cluster, stop: threading.Event) -> None: ...
 
 
-class TopicReader(RetryingTask):
-    """Hands `take` each message once: the last `offsets` of a partition, or `seconds` if more."""
+class TopicFollower(RetryingTask):
+    """Passes each message to `take` once.
+
+    It starts with the last `offsets` messages of a partition, or the last `seconds` if more.
+    """
 
     def __init__(
         self,
@@ -102,18 +88,21 @@ class TopicReader(RetryingTask):
             if stop.wait(CHECK_SECONDS):
                 return
         self._positions = self._starts(cluster)
-        with closing(open_follower(self._settings, self._topic, self._positions)) as follower:
-            while not stop.is_set() and cluster.has_topic(self._topic):
-                self._ends = cluster.offsets(self._topic, "latest")
-                follower.cover(self._ends)
-                next_check = time.monotonic() + CHECK_SECONDS
-                while time.monotonic() < next_check and not stop.is_set():
-                    batch = follower.poll(BATCH_LIMIT, POLL_SECONDS)
+        topic, client, next_check = self._topic, self._settings.client, 0.0
+        with open_topic(cluster, topic, self._positions, client=client) as reader:
+            try:
+                for batch in reader.follow(stop.is_set):
                     self._junk += self._take(batch)
-                    self._positions = {**self._positions, **(batch.positions or {})}
-                    if len(batch.values) < BATCH_LIMIT:  # Fewer and larger batches cost less.
+                    self._positions = reader.positions
+                    if time.monotonic() > next_check:
+                        if not cluster.has_topic(topic):
+                            return
+                        self._ends, self.trouble = cluster.offsets(topic, "latest"), None
+                        next_check = time.monotonic() + CHECK_SECONDS
+                    if len(batch.values) < POLL_LIMIT:  # Fewer and larger batches cost less.
                         stop.wait(0.02)
-                self.trouble = None
+            except TopicRecreated:
+                self._positions = {}
 
     def _starts(self, cluster: Cluster) -> Offsets:
         """Where reading left off, if the topic still holds that place."""
@@ -131,7 +120,7 @@ class TopicReader(RetryingTask):
 
 
 class LagReader(RetryingTask):
-    """Sets each group's committed offsets against the topic's end. It also tells if Kafka is up."""
+    """Measures each group's lag, and tells whether Kafka answers."""
 
     def __init__(self, settings: KafkaSettings, store: DashboardStore) -> None:
         super().__init__(settings)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fraudstream.kafka.settings import KafkaSettings
-from fraudstream_dashboard.reading.following import LagReader, TopicReader
+from fraudstream_dashboard.reading.following import LagReader, TopicFollower
 from fraudstream_dashboard.state.store import (
     ALERTS_KEPT,
     LETTERS_KEPT,
@@ -28,7 +28,7 @@ class KafkaReaders:
         self._settings = settings
         self._lag_reader = LagReader(settings, store)
         # kafka-python's reader has the broker make a deleted topic anew, and stops at bad headers.
-        reader = partial(TopicReader, settings.model_copy(update={"client": "librdkafka"}))
+        reader = partial(TopicFollower, settings.model_copy(update={"client": "librdkafka"}))
         alerts = {"live": settings.alerts_topic, "challenger": settings.for_shadow().alerts_topic}
         self._readers = {
             "statistics": reader(

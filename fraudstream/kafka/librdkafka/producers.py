@@ -165,7 +165,7 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
         settings: KafkaSettings,
         group: str,
         transactional_id: str,
-        placement: StartOffsets,
+        start: StartOffsets,
         size_limit: int,
         stall_seconds: int,
     ) -> None:
@@ -192,7 +192,7 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
                 settings.statistics_topic,
             ):
                 self._producer.list_topics(topic, timeout=SESSION_SECONDS)
-        super().__init__(settings, settings.topic, group, placement, stall_seconds)
+        super().__init__(settings, settings.topic, group, start, stall_seconds)
 
     def commit(
         self,
@@ -201,7 +201,7 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
         confirm: Callable[[], None] = lambda: None,
     ) -> None:
         producer, membership = self._producer, self._membership
-        metadata = self._placement.identity.metadata
+        metadata = self._start.identity.metadata
 
         def transact() -> None:
             with self._in_use:
@@ -230,7 +230,9 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
 
     def close(self) -> None:
         super().close()
-        if not self._in_use.locked():  # Else it is left to its thread, and the next pipe fences it.
+        if (
+            not self._in_use.locked()
+        ):  # Else it is left to its thread, and the next processor fences it.
             close_producer(self._producer)
 
     def _on_failure(self, error: KafkaError, message: Message) -> None:

@@ -21,7 +21,7 @@ from fraudstream.messages.record import Headers, Record
 
 
 class LibrdkafkaReader:
-    """Reads a topic as a member of `group`, or without one, the partitions of `placement`.
+    """Reads a topic as a member of `group`, or without one, the partitions of `start`.
 
     One client is the member of the group and fetches nothing. A `Fetcher` reads its partitions.
     """
@@ -31,11 +31,11 @@ class LibrdkafkaReader:
         settings: KafkaSettings,
         topic: str,
         group: str | None,
-        placement: StartOffsets,
+        start: StartOffsets,
         stall_seconds: int = STALL_SECONDS,
     ) -> None:
         self._topic = topic
-        self._placement = placement
+        self._start = start
         self._stall_seconds = stall_seconds
         self._generation = 0
         self._membership: object = None
@@ -50,14 +50,14 @@ class LibrdkafkaReader:
         }
         if group is None:
             self._fetcher = Fetcher(self._config, topic)
-            self.cover(placement.fresh)
+            self.add_partitions(start.fresh)
         else:
             self._join(SESSION_SECONDS)
 
-    def cover(self, partitions: Iterable[int]) -> None:
-        assert self._fetcher is not None
-        known = self._fetcher.positions()
-        self._fetcher.add({p: self._placement.start(p, None) for p in partitions if p not in known})
+    def add_partitions(self, partitions: Iterable[int]) -> None:
+        if self._member is None and self._fetcher is not None:
+            new = set(partitions) - self._fetcher.positions().keys()
+            self._fetcher.add({p: self._start.start(p, None) for p in new})
 
     def poll(self, limit: int, timeout: float) -> MessageBatch:
         with translated(f"read topic {self._topic}"):
@@ -124,7 +124,7 @@ class LibrdkafkaReader:
             if at.error is not None:
                 raise KafkaException(at.error)
             offset = at.offset if at.offset >= 0 else None
-            starts[at.partition] = self._placement.start(at.partition, offset, at.metadata)
+            starts[at.partition] = self._start.start(at.partition, offset, at.metadata)
         consumer.assign([])
         # Taken now, not at the commit, so that the broker fences work from an older generation.
         self._membership = consumer.consumer_group_metadata()

@@ -2,13 +2,10 @@
 
 import socket
 import ssl
-import time
 from contextlib import suppress
 
-from confluent_kafka import KafkaError, Producer
-
-from fraudstream.deadline import close_soon, within
-from fraudstream.kafka.librdkafka.connection import common_config
+from fraudstream.deadline import within
+from fraudstream.kafka.librdkafka.admin import first_connection_error
 from fraudstream.kafka.security.connection import Tls, ssl_context
 from fraudstream.kafka.settings import KafkaSettings
 
@@ -85,20 +82,15 @@ def tls_fault(plain: socket.socket, host: str, tls: Tls) -> str | None:
 def login_fault(settings: KafkaSettings) -> str | None:
     """Asks librdkafka, which passes on the broker's own words."""
     login = settings.connection and settings.connection.login
-    failures: list[KafkaError] = []
-    producer = Producer(common_config(settings) | {"error_cb": failures.append})
-    deadline = time.monotonic() + (LOGIN_SECONDS if login else PROBE_SECONDS)
-    while not failures and time.monotonic() < deadline:
-        producer.poll(0.05)
-    close_soon(producer.close)
-    if not failures:
+    error = first_connection_error(settings, LOGIN_SECONDS if login else PROBE_SECONDS)
+    if error is None:
         return None
     if not login:
         return (
             "it hangs up on a client that does not sign in: check that the port is Kafka's, "
             "and give --kafka-config a file with its SASL settings"
         )
-    words = failures[0].str().partition(": ")[2].partition(" (after ")[0]
+    words = error.partition(": ")[2].partition(" (after ")[0]
     return (
         f"signing in failed ({words.replace(login.password, '<secret>')}): "
         f"check the user name, the password and sasl.mechanism in {settings.kafka_config}"

@@ -86,10 +86,10 @@ def test_each_bad_message_becomes_a_named_letter_and_its_neighbours_are_scored(t
     send(topics, [each for value, _, _ in cases for each in (value, *frauds("1"))], key=b"\xff")
     assert score(topics, client) == (len(cases), len(cases), len(cases))
     for letter, (value, cause, named) in zip(topics.read(topics.dead_letters), cases, strict=True):
-        envelope = read_headers(letter)
-        assert (envelope.cause, letter.key) == (cause, b"\xff")
-        assert named in envelope.reason
-        assert (envelope.truncated_from is not None) == (value is AT_THE_LIMIT)
+        headers = read_headers(letter)
+        assert (headers.cause, letter.key) == (cause, b"\xff")
+        assert named in headers.reason
+        assert (headers.truncated_from is not None) == (value is AT_THE_LIMIT)
         assert letter.value == (value or b"") or value is AT_THE_LIMIT
 
 
@@ -153,11 +153,11 @@ def test_an_interrupted_retry_doubles_nothing_and_ignores_its_echo(topics, monke
     post(topics, "not-json")
     resend = retrying.Retry._resend
 
-    def fail_once(job, pipe, batch, cause):
+    def fail_once(job, processor, batch, cause):
         if batch.values:
             monkeypatch.undo()
             if committed:
-                resend(job, pipe, batch, cause)
+                resend(job, processor, batch, cause)
             post(topics, "not-json")
             raise RetriableError("the broker is away")
 

@@ -30,10 +30,10 @@ def test_a_group_settles_when_its_joins_end_between_polls(topics, client):
 
     with ExitStack() as stack:
         for number in range(3):
-            pipe = open_processor(
+            processor = open_processor(
                 settings, topics.group, f"{topics.group}-{number}", StartOffsets()
             )
-            members.append(stack.enter_context(closing(pipe)))
+            members.append(stack.enter_context(closing(processor)))
             wait_for(shared)
 
 
@@ -113,10 +113,10 @@ def test_no_message_is_lost_or_repeated_when_their_size_changes(topics, client):
     """librdkafka is replaced by a client with another fetch size at each of these changes."""
     offsets = []
     settings = topics.settings(client=client)
-    with closing(open_processor(settings, topics.group, topics.group, StartOffsets())) as pipe:
+    with closing(open_processor(settings, topics.group, topics.group, StartOffsets())) as processor:
 
         def read_to(end):
-            batch = pipe.poll(700, 0.1)
+            batch = processor.poll(700, 0.1)
             offsets.extend(record.offset for record in batch.records())
             return batch.positions == {0: end, 1: 0, 2: 0}
 
