@@ -126,7 +126,7 @@ class Retry:
         limit = self._limits.get(headers.source_topic) or DEFAULT_TOPIC_LIMIT
         group_header = retry_header(headers, self._reader.topic)
         if message is None:
-            problem = "its dead letter was truncated, and the original is gone"
+            problem = "its letter was cut short, and the original is gone"
         elif (
             stored_size(message.key, message.value) + sum(map(len, group_header)) + HEADER_FRAMING
             > limit

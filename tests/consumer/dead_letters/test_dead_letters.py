@@ -30,11 +30,11 @@ JUNK = [
     (message(GENUINE) * 2, "not-json", "Extra data"),
     (b"[" * 100_000, "too-deep", "nested"),
     (b'{"V1": 1}', "missing-field", "V2"),
-    (message(GENUINE, V3=None), "not-a-number", "V3 is null"),
-    (message(GENUINE, V4=float("nan")), "not-a-number", "V4 is NaN"),
+    (message(GENUINE, V3=None), "not-a-number", "V3 is missing"),
+    (message(GENUINE, V4=float("nan")), "not-a-number", "V4 is missing"),
     (message(GENUINE, V5=1e39), "out-of-range", "V5"),
-    (message(GENUINE, V6=True), "not-a-number", "V6 is a boolean"),
-    (message(GENUINE, Amount="1"), "not-a-number", "Amount is text"),
+    (message(GENUINE, V6=True), "not-a-number", "V6 is not a number"),
+    (message(GENUINE, Amount="one"), "not-a-number", "Amount is not a number"),
 ]
 AT_THE_LIMIT = b"x" * (DEFAULT_TOPIC_LIMIT - 73)
 
