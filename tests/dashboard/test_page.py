@@ -178,7 +178,7 @@ def test_a_failure_to_connect_leaves_no_thread_behind(name, monkeypatch):
     before = set(threading.enumerate())
     with socket.socket() as closed, pytest.raises(FraudstreamError, match="cannot reach"):
         closed.bind(("127.0.0.1", 0))
-        following.connect(Topics(f"127.0.0.1:{closed.getsockname()[1]}", name).settings())
+        Cluster(Topics(f"127.0.0.1:{closed.getsockname()[1]}", name).settings())
     assert set(threading.enumerate()) <= before
 
 
