@@ -18,7 +18,7 @@ from fraudstream_console.loadtest.monitor import Monitor
 from fraudstream_console.loadtest.plan import SAMPLES_NEEDED, LoadPlan, Step, next_rate
 from fraudstream_console.loadtest.pool import MessagePool
 from fraudstream_console.loadtest.result import LoadTestResult
-from fraudstream_console.loadtest.subscriber import Subscriber
+from fraudstream_console.loadtest.subscriber import AlertRecorder
 from fraudstream_console.loadtest.target import Target
 from fraudstream_console.printing.terminal import say
 
@@ -47,7 +47,7 @@ class LoadTest:
         self._generator = generator = LoadGenerator(writer, pool, self._check)
         self._monitor = Monitor(cluster, target.group, target.scorers, lambda: generator.sent)
         self._subscribers = [
-            Subscriber(cluster, topic, pool.run)
+            AlertRecorder(cluster, topic, pool.run)
             for topic in filter(None, (settings.alerts_topic, target.dead_letter_topic))
         ]
         self._arrivals = self._subscribers[0].arrivals

@@ -10,7 +10,7 @@ from fraudstream.kafka.reading import open_topic
 from fraudstream.messages.alert import Alert
 
 
-class Subscriber:
+class AlertRecorder:
     """Reads what is published after it is created. Other threads may read its attributes."""
 
     def __init__(self, cluster: Cluster, topic: str, run: str) -> None:
