@@ -23,11 +23,15 @@ class BatchLimit:
 
     def __init__(self) -> None:
         self.current = FIRST_LIMIT
+        self._card: ModelCard | None = None
+        self._highest = HIGHEST_LIMIT
 
     def for_model(self, card: ModelCard) -> int:
         """The limit is lower for a model with many inputs, because every row may be an alert."""
-        explainable = 1 + EXPLAINED_VALUES // (len(card.input_widths) * len(card.inputs))
-        return min(self.current, explainable, HIGHEST_LIMIT)
+        if card is not self._card:
+            explainable = 1 + EXPLAINED_VALUES // (len(card.input_widths) * len(card.inputs))
+            self._card, self._highest = card, min(explainable, HIGHEST_LIMIT)
+        return min(self.current, self._highest)
 
     @contextmanager
     def measure(self, count: int) -> Iterator[None]:

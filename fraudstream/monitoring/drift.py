@@ -1,4 +1,4 @@
-"""How far inputs and scores have moved from the reference in a model's card. Needs no labels."""
+"""Measures how far inputs and scores have moved from the model's training data, without labels."""
 
 from typing import Any, Self
 
@@ -12,10 +12,10 @@ MOVED = 0.25
 """The population stability index from which an input counts as moved."""
 
 FEWEST_ROWS = 500
-"""On fewer, chance alone would move an input."""
+"""With fewer rows, an input could seem to have moved by chance."""
 
-MEMORY_ROWS = 20_000
-"""In a live figure, a transaction's weight halves with each so many that follow it."""
+HALF_LIFE_ROWS = 20_000
+"""In a live figure, a transaction's weight halves after this many newer ones."""
 
 LEAST_SHARE = 0.001
 """Keeps an empty bin from making the index infinite."""
@@ -73,7 +73,7 @@ class Drift(msgspec.Struct, frozen=True):
 
 
 class DriftSample(msgspec.Struct, frozen=True):
-    """`rows` transactions, laid over one model's reference."""
+    """Histograms of `rows` transactions, in the bins of one model's reference."""
 
     rows: int
     inputs: dict[str, Histogram]
@@ -103,7 +103,7 @@ class DriftSample(msgspec.Struct, frozen=True):
         )
 
     def plus(self, other: Self, own_weight: float = 1) -> "DriftSample":
-        """Both must be of one model."""
+        """Add two samples of the same model."""
         return DriftSample(
             self.rows + other.rows,
             {name: own.plus(other.inputs[name], own_weight) for name, own in self.inputs.items()},
@@ -111,11 +111,11 @@ class DriftSample(msgspec.Struct, frozen=True):
         )
 
     def then(self, newer: Self) -> "DriftSample":
-        """Like `plus`, with the older transactions fading."""
-        return self.plus(newer, 0.5 ** (newer.rows / MEMORY_ROWS))
+        """Like `plus`, but the older transactions lose weight."""
+        return self.plus(newer, 0.5 ** (newer.rows / HALF_LIFE_ROWS))
 
     def drift(self) -> Drift | None:
-        """`None` on too few rows to tell."""
+        """Returns `None` if there are too few rows."""
         if self.rows < FEWEST_ROWS:
             return None
         indexes = {name: histogram.index() for name, histogram in self.inputs.items()}

@@ -29,7 +29,7 @@ def build_alerts(
         return []
     card, result = pipeline.model.card, result[np.flatnonzero(result.alerts)]
     model, batch = ModelIdentity(name=card.name, version=card.version), result.batch
-    alerts = []
+    names, alerts = card.features.names, []
     for record, full_id, content, explanation, score, threshold in zip(
         map(record_at, batch.positions.tolist()),
         batch.ids,
@@ -41,7 +41,9 @@ def build_alerts(
     ):
         own_id = full_id[:TEXT_LIMIT]
         # History features are left out of the id, because sending a transaction again changes them.
-        columns = {name: explanation.values[name] for name in card.features.names}
+        columns = explanation.values
+        if card.history is not None:
+            columns = {name: columns[name] for name in names}
         identity = alert_id(record, id_to_hash(own_id), content | {"columns": columns})
         place = f"{record.topic}:{record.partition}:{record.offset}"
         timestamp_ms = min(max(record.timestamp_ms, 0), LAST_MILLISECOND)

@@ -1,9 +1,9 @@
 """A transaction's values as people see them in alerts and reasons. No card number gets through."""
 
+import math
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.batch.batch import Batch
@@ -17,7 +17,7 @@ SHOWN_SECONDS = (-6.2e10, 2.5e11)
 
 
 def shown(schema: Schema, batch: Batch) -> list[dict[str, Value]]:
-    """Each row under its own names: `None` for a gap, a time in ISO form, no card number."""
+    """Each row's values by column name. A missing value is `None`, and a time is in ISO form."""
     by_column = (_shown(column, batch.field(column.name)) for column in schema.columns)
     return [dict(zip(schema.names, row, strict=True)) for row in zip(*by_column, strict=True)]
 
@@ -30,9 +30,8 @@ def _shown(column: Column, values: NDArray[Any]) -> list[Value]:
     if column.kind == "time":
         moments = (EPOCH + timedelta(seconds=at) for at in values.clip(*SHOWN_SECONDS).tolist())
         return [moment.isoformat().replace("+00:00", "Z") for moment in moments]
-    if (np.abs(values) < LEAST_AS_A_NUMBER).all():
-        return list(values.tolist())
-    return list(map(shown_number, values.tolist()))
+    # Most batches have few alerts, and for those a loop is quicker than calls to numpy.
+    return [n if abs(n) < LEAST_AS_A_NUMBER else shown_number(n) for n in values.tolist()]
 
 
 def shown_text(text: str) -> str:
@@ -40,7 +39,7 @@ def shown_text(text: str) -> str:
 
 
 def shown_number(number: float) -> float | None:
-    """A huge one keeps six digits: a card number may have strayed into a column of numbers."""
+    """A huge number is rounded to six digits, because it may be a card number."""
     if abs(number) < LEAST_AS_A_NUMBER:
         return number
-    return None if np.isnan(number) else float(f"{number:.6g}")
+    return None if math.isnan(number) else float(f"{number:.6g}")

@@ -1,4 +1,4 @@
-"""Why a transaction scored high, for any model."""
+"""Explains why a transaction has a high score. It works with any model."""
 
 from collections.abc import Mapping, Sequence
 
@@ -31,7 +31,7 @@ def explain(
     """For each row, the columns whose typical value would lower the log-odds most.
 
     `values` are the rows' `evidence`. A tree or a vote of neighbours often gives the same score
-    without any one column. Then the one goes first that would raise a typical row's score most.
+    without any one column. Such a tie goes to the column that raises a typical row's score most.
     """
     if not len(inputs):
         return []
@@ -47,7 +47,9 @@ def explain(
         if tied.any():
             gains[tied] = _changes(model, np.where(is_own, rows[tied], model.typical))
         strongest = np.lexsort((-gains, -drops))[:, :REASONS].tolist()
-        for row, drop, places in zip(values[start:], drops + 0.0, strongest, strict=False):
+        for row, drop, places in zip(
+            values[start : start + step], (drops + 0.0).tolist(), strongest, strict=True
+        ):
             explained.append(
                 [
                     Reason(input=names[i], value=_short(row[names[i]]), contribution=drop[i])
@@ -59,12 +61,12 @@ def explain(
 
 
 def _short(value: Value) -> Value:
-    """A number as the model saw it. Through text, a float32 keeps its short spelling."""
+    """Round a number to the float32 that the model saw, written with the fewest digits."""
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
 def _changes(model: OnnxModel, variants: NDArray[np.float32]) -> NDArray[np.float64]:
-    """In log-odds, of each of a row's variants against its last."""
+    """How far the log-odds of each of a row's variants are above those of its last variant."""
     count, each, width = variants.shape
     scores = model.score(variants.reshape(-1, width)).reshape(count, each)
     scores = np.clip(scores, 1e-300, 1 - 1e-16)

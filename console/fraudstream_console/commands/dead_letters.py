@@ -81,5 +81,5 @@ def retry(settings: "KafkaSettings", causes: tuple[str, ...], group: str, as_jso
     if job.given_up:
         raise FraudstreamError(
             f"{job.given_up:,} of the letters on topic {settings.dead_letter_topic} could not be "
-            "resent, and will not be tried again: have their producer send those named above"
+            "resent, and will not be tried again: ask their producer to send them again"
         )

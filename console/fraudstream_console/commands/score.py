@@ -154,7 +154,7 @@ def make_scorer(
     else:
         file_watcher = FileWatcher(model_file, threshold, accepted)
         scorer = Scorer(settings, file_watcher.load_accepted(), options, file_watcher)
-    # A batch's messages hold no cycles, and looking for some would cost a tenth of the time.
+    # Messages hold no reference cycles, and frequent garbage collection costs a tenth of the time.
     gc.freeze()
     gc.set_threshold(100_000)
     return scorer

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.record import Record
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.monitoring.drift import FEWEST_ROWS, MEMORY_ROWS, DriftSample
+from fraudstream.monitoring.drift import FEWEST_ROWS, HALF_LIFE_ROWS, DriftSample
 from fraudstream_consumer.processing import MessageResult
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity, StatisticsCollector
 
@@ -43,7 +43,7 @@ def test_samples_add_up(cut):
 
 
 def test_a_live_figure_forgets_what_is_over():
-    inputs, scores = like_the_reference(MEMORY_ROWS)
+    inputs, scores = like_the_reference(HALF_LIFE_ROWS)
     live, usual = DriftSample.of(CARD, inputs + 5, scores), DriftSample.of(CARD, inputs, scores)
     assert live.then(usual).drift().moved
     for _ in range(5):
