@@ -25,7 +25,10 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 
 def within(seconds: float, call: Callable[[], T]) -> T:
     """Return or raise what `call` does, or raise `TimeoutError` and leave it to its thread."""
-    outcome = in_background(call)
+    return result_within(seconds, in_background(call))
+
+
+def result_within(seconds: float, outcome: Future[T]) -> T:
     if not wait([outcome], seconds).done:
         raise TimeoutError(f"no answer in {seconds:g} s")
     return outcome.result()

@@ -5,9 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-from fraudstream.deadline import in_background
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.interface import (
     SESSION_SECONDS,
@@ -18,9 +16,6 @@ from fraudstream.kafka.interface import (
 )
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.start_offsets import start_offsets
-
-if TYPE_CHECKING:
-    from fraudstream.kafka.librdkafka.admin import TopicIdLookup
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +40,6 @@ class LagMonitor:
         self.set_target_to_end()
         self._seen_at = self._progress_at = self._asked_at = time.monotonic()
         self._problem: str | None = None
-        self._id_lookup: TopicIdLookup | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -59,21 +53,17 @@ class LagMonitor:
         Both clients go on at their old offsets in a new topic of the same name, and say nothing.
         So call this after reading messages and before acting on them. It asks the cluster once.
         """
-        if self._cluster.topic_id(self._topic) != self._topic_id:
-            raise TopicRecreated(f"topic {self._topic} was deleted and created again")
+        self.start_topic_check()()
 
     def start_topic_check(self) -> Callable[[], None]:
         """Start `require_same_topic`, and return a function that waits for its result."""
-        settings = self._cluster.settings
-        if settings.client != "librdkafka":
-            return in_background(self.require_same_topic).result
-        if self._id_lookup is None:
-            from fraudstream.kafka.librdkafka.admin import TopicIdLookup
+        topic_id = self._cluster.request_topic_id(self._topic)
 
-            self._id_lookup = TopicIdLookup(settings, self._topic)
-        answer = self._id_lookup.request()
-        # Any other answer than the expected one is left to the slower check, which retries.
-        return lambda: None if answer() == self._topic_id else self.require_same_topic()
+        def finish() -> None:
+            if topic_id() != self._topic_id:
+                raise TopicRecreated(f"topic {self._topic} was deleted and created again")
+
+        return finish
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -100,8 +90,6 @@ class LagMonitor:
 
     def close(self) -> None:
         self._closed.set()
-        if self._id_lookup is not None:
-            self._id_lookup.close()
 
     @property
     def healthy(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient, errors
 from kafka.net.compat import KafkaNetClient
 
-from fraudstream.deadline import close_soon, within
+from fraudstream.deadline import close_soon, in_background, result_within
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.kafka_python.connection import common_config, translated
 from fraudstream.kafka.settings import KafkaSettings
@@ -41,6 +41,10 @@ class Admin:
 
     def ask(self, action: str, call: Callable[..., T], *arguments: Any) -> T:
         """Repeat `call` while its error is retriable. `action` names it in an error message."""
+        return self.start(action, call, *arguments)()
+
+    def start(self, action: str, call: Callable[..., T], *arguments: Any) -> Callable[[], T]:
+        """Like `ask`, but it returns at once, with a function that waits for the answer."""
         deadline = time.monotonic() + ANSWER_SECONDS
 
         def repeat() -> T:
@@ -52,8 +56,13 @@ class Admin:
                         raise
                     time.sleep(0.1)
 
-        with translated(f"{action} at {self._settings.bootstrap}"):
-            return within(ANSWER_SECONDS + 1, repeat)
+        answer = in_background(repeat)
+
+        def wait() -> T:
+            with translated(f"{action} at {self._settings.bootstrap}"):
+                return result_within(ANSWER_SECONDS + 1, answer)
+
+        return wait
 
     def ask_coordinator(self, group: str, call: Callable[[Any], Any]) -> Any:
         """A client never forgets a group's coordinator, so after a failure a new client asks."""

@@ -1,6 +1,6 @@
 """Looks up topics, offsets and groups, and creates and deletes topics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -71,7 +71,14 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """The id changes when the topic is created again. It is empty on an old cluster."""
-        return id_of(self._ask(f"look up topic {topic}", self._describe, topic))
+        return self.request_topic_id(topic)()
+
+    def request_topic_id(self, topic: str) -> Callable[[], str]:
+        """Ask now, and return a function that waits for the id.
+
+        librdkafka answers with less CPU time, but confluent-kafka 2.16 leaks memory on each call.
+        """
+        return self._admin.start(f"look up topic {topic}", lambda: id_of(self._describe(topic)))
 
     def identity(self, topic: str) -> TopicIdentity:
         return TopicIdentity(self._cluster_id, self.topic_id(topic))

@@ -5,7 +5,7 @@ import ssl
 from contextlib import suppress
 
 from fraudstream.deadline import within
-from fraudstream.kafka.librdkafka.admin import first_connection_error
+from fraudstream.kafka.librdkafka.probe import first_connection_error
 from fraudstream.kafka.security.connection import Tls, ssl_context
 from fraudstream.kafka.settings import KafkaSettings
 

@@ -1,4 +1,4 @@
-"""Following a topic, reading it up to an end, and looking up its id."""
+"""Following a topic, and reading it up to an end."""
 
 from contextlib import closing
 from unittest.mock import Mock
@@ -9,9 +9,8 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.kafka import lag_monitor
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.kafka.kafka_python.cluster import Cluster
-from fraudstream.kafka.librdkafka.admin import TopicIdLookup
 from fraudstream.kafka.reading import TopicReader, open_topic
-from tests.topics import Topics, wait_for
+from tests.topics import Topics
 
 
 @pytest.fixture
@@ -50,12 +49,3 @@ def test_a_reader_that_stays_behind_gives_up(topics, monkeypatch, read):
         pytest.raises(FraudstreamError, match="--give-up-after"),
     ):
         values(read(TopicReader(stuck, monitor)))
-
-
-def test_both_clients_give_the_same_topic_id(topics, cluster):
-    with closing(TopicIdLookup(cluster.settings, topics.transactions)) as lookup:
-        wait_for(lambda: lookup.request()() == cluster.topic_id(topics.transactions))
-        cluster.delete_topic(topics.transactions)
-        wait_for(lambda: lookup.request()() is None)
-        topics.create()
-        wait_for(lambda: lookup.request()() == cluster.topic_id(topics.transactions))
