@@ -1,0 +1,152 @@
+"""The state behind the window features of one feed."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fraudstream.features.windows.definitions import DAY, FUNCTIONS, Definition
+from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Outcomes
+from fraudstream.features.windows.history import History
+from fraudstream.features.windows.labels import Labels
+from fraudstream.features.windows.table import Transactions
+
+CLOCK_EVENTS = 1024
+"""The clock is the median time of this many latest events, so that stray times cannot move it."""
+ROWS_AT_ONCE = 8192
+
+
+class Added(NamedTuple):
+    rows: Integers
+    """What to give to `read`. These numbers hold until the next `expire`."""
+    repeats: Flags
+    """The events that the store already had: the same id and time, and no slot that differs."""
+
+
+class WindowStore:
+    """Keeps events and outcomes, and answers for any event as of its own time and id.
+
+    An answer depends only on what has been added, and not on its order or its batches. An event
+    that is up to `lateness` behind the others finds its whole history; a later one finds what is
+    left. An outcome with only an id counts if it is known within `outcome_wait` of its transaction.
+    Events are kept for `keep` seconds even if no definition needs them. Not thread-safe.
+    """
+
+    def __init__(
+        self,
+        definitions: Iterable[Definition],
+        *,
+        label_delay: float = 7 * DAY,
+        outcome_wait: float = 30 * DAY,
+        lateness: float = DAY,
+        keep: float = 0.0,
+    ) -> None:
+        self._delay = label_delay if math.isfinite(label_delay) else 0.0
+        self._wait, self._lateness, self._keep = max(outcome_wait, self._delay), lateness, keep
+        self._table = Transactions()
+        self._labels = Labels(self._table, float(label_delay), self._wait)
+        self.expired_until = -math.inf
+        """The time of the latest event that has been freed."""
+        self._lacking_until: dict[str, float] = {}
+        self._first = math.inf
+        self._next_check = CLOCK_EVENTS
+        self.define(definitions)
+
+    def __len__(self) -> int:
+        return self._table.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + self._labels.nbytes
+
+    @property
+    def retention(self) -> float:
+        """For how many seconds events are kept."""
+        needs = (d.reach + self._wait * _uses_outcomes(d) for d in self.definitions)
+        return max(self._keep, max(needs, default=0.0)) + self._lateness
+
+    def define(self, definitions: Iterable[Definition]) -> None:
+        """Replace the definitions. New ones are filled from the events that are kept."""
+        self.definitions = tuple(definitions)
+        for entity in self._table.indexes.keys() - {d.key_slots for d in self.definitions}:
+            del self._table.indexes[entity]
+
+    def add(self, events: Events) -> Added:
+        if not np.isfinite(events.times).all():
+            raise ValueError("every event needs a finite time")
+        table, slots = self._table, {*events.keys, *events.values}
+        for slot in slots - self._lacking_until.keys():
+            self._lacking_until[slot] = _time_range(table.times)[1]
+        for slot in self._lacking_until.keys() - slots:
+            self._lacking_until[slot] = max(self._lacking_until[slot], _time_range(events.times)[1])
+        if events.times.min(initial=math.inf) < self._first:
+            newest = np.append(table.times[-CLOCK_EVENTS:], events.times)
+            self._first = min(self._first, _time_range(newest)[0])
+        size, rows = table.size, table.add(events)
+        if table.size - size == len(rows):
+            return Added(rows, np.zeros(len(rows), np.bool_))
+        return Added(rows, rows <= np.maximum.accumulate(np.append(size - 1, rows[:-1])))
+
+    def add_outcomes(self, outcomes: Outcomes) -> None:
+        """Outcomes may come in any order, also before their transactions."""
+        if not (np.isfinite(outcomes.known_at).all() and outcomes.ids.all()):
+            raise ValueError("every outcome needs an id and a finite known_at")
+        self._labels.add(outcomes)
+
+    def read(self, rows: Integers, definitions: Sequence[Definition] | None = None) -> Floats:
+        """The features as `[row, definition]`, with NaN for null and for a missing entity."""
+        definitions = self.definitions if definitions is None else definitions
+        columns = np.empty((len(definitions), len(rows)))
+        if len(rows) and any(map(_uses_outcomes, definitions)):
+            self._labels.update(self._table.times[rows].max())
+        for at in range(0, len(rows), ROWS_AT_ONCE):
+            part = slice(at, at + ROWS_AT_ONCE)
+            self._fill(columns[:, part], np.ascontiguousarray(rows[part], np.int64), definitions)
+        return columns.T
+
+    def complete_from(self, definition: Definition) -> float:
+        """The event time from which the definition has all the history that it looks at."""
+        slots = [*definition.key_slots, *([definition.value] if definition.value else [])]
+        since = max(self._lacking_until.get(slot, math.inf) for slot in slots)
+        since, expired = max(since, self._first), self.expired_until
+        if _uses_outcomes(definition):
+            since, expired = since + self._delay, expired + self._wait
+        return max(since, expired) + definition.reach
+
+    def expire(self, now: float = math.inf) -> None:
+        """Free old events once they are a fifth of all. The clock never passes `now`."""
+        times = self._table.times
+        if len(times) < self._next_check:
+            return
+        cutoff = min(float(np.median(times[-CLOCK_EVENTS:])), now) - self.retention
+        old = times <= cutoff
+        if 5 * np.count_nonzero(old) >= len(times):
+            self.expired_until = max(self.expired_until, float(times[old].max()))
+            self._table.drop_until(cutoff)
+            self._labels.drop_until(cutoff)
+        self._next_check = max(len(self) + len(self) // 32, CLOCK_EVENTS)
+
+    def _fill(self, columns: Floats, rows: Integers, definitions: Sequence[Definition]) -> None:
+        by_entity: dict[tuple[str, ...], list[int]] = {}
+        for number, definition in enumerate(definitions):
+            by_entity.setdefault(definition.key_slots, []).append(number)
+        for entity, numbers in by_entity.items():
+            history = History(self._table, self._labels, entity, rows)
+            for number in numbers:
+                definition = definitions[number]
+                columns[number] = FUNCTIONS[definition.function].compute(history, definition)
+            if not history.keys.all():
+                columns[np.ix_(numbers, history.keys == 0)] = np.nan
+
+
+def _time_range(times: Floats) -> tuple[float, float]:
+    """The first and the last time, without stray ones that lie over a year from the median."""
+    if not len(times):
+        return math.inf, -math.inf
+    usual = times[np.abs(times - np.quantile(times, 0.5, method="lower")) <= 365 * DAY]
+    return float(usual.min()), float(usual.max())
+
+
+def _uses_outcomes(definition: Definition) -> bool:
+    return FUNCTIONS[definition.function].uses_outcomes
