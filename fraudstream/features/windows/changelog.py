@@ -1,8 +1,8 @@
 """Blocks of events as records of a compacted topic.
 
-In format 2, a key is the version, the run's hash and the offset of the block's first message. A
-value is the version, the length of a JSON header that names the slots, that header, and then the
-columns: times, ids, keys and values, each as little-endian numbers of 8 bytes.
+In format 2, a key is the version, the run's hash, and the partition and offset of the block's first
+message. A value is the version, the length of a JSON header that names the slots, that header, and
+then the columns: times, ids, keys and values, each as little-endian numbers of 8 bytes.
 """
 
 import struct
@@ -15,9 +15,10 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.features.windows.events import Events
 
 VERSION = 2
-KEY = struct.Struct(">BQq")
+KEY = struct.Struct(">BQiq")
 PREFIX = struct.Struct("<BI")
 
+V1_KEY = struct.Struct(">BQq")
 V1_EVENT = np.dtype([("card", "<u8"), ("time", "<f8"), ("amount", "<i8")])
 V1_HEAD = -1
 """In format 1, the number of the record that holds a clock, and then the latest events."""
@@ -30,15 +31,20 @@ class _Header(msgspec.Struct, array_like=True):
     values: list[str]
 
 
-def key(run: int, offset: int) -> bytes:
-    return KEY.pack(VERSION, run, offset)
+def key(run: int, partition: int, offset: int) -> bytes:
+    return KEY.pack(VERSION, run, partition, offset)
 
 
 def read_key(key: bytes) -> tuple[int, int, int]:
-    """The version, the run's hash, and the block's offset or, in format 1, its number."""
-    if len(key) != KEY.size or not 1 <= key[0] <= VERSION:
+    """The run's hash, the partition and the offset."""
+    if len(key) != KEY.size or key[0] != VERSION:
         raise _unreadable("a record has an unknown format")
-    return KEY.unpack(key)
+    return KEY.unpack(key)[1:]
+
+
+def is_released(key: bytes) -> bool:
+    """Whether the record has format 1."""
+    return len(key) == V1_KEY.size and key[0] == 1
 
 
 def encode(events: Events) -> bytes:
@@ -70,14 +76,16 @@ def decode(value: bytes) -> Events:
 def decode_released(
     records: Iterable[tuple[bytes, bytes | None]], card: str, amount: str | None
 ) -> dict[int, Events]:
-    """The events of each run in one partition's records of format 1. Others are passed over.
+    """The events of each run in a partition's records of format 1. Format 2 is passed over.
 
     They have no ids. The slot `card` gets the cards, and `amount` the amounts in thousandths.
     """
     runs: dict[int, dict[int, bytes]] = {}
     for record_key, value in dict(records).items():
-        version, run, number = read_key(record_key)
-        if version == 1 and value:
+        if not is_released(record_key):
+            read_key(record_key)  # This refuses the formats that we do not know.
+        elif value:
+            _, run, number = V1_KEY.unpack(record_key)
             runs.setdefault(run, {})[number] = value
     found = {}
     for run, chunks in runs.items():

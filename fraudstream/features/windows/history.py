@@ -8,8 +8,9 @@ import numpy as np
 
 from fraudstream.features.windows import kernels
 from fraudstream.features.windows.events import Floats, Integers, as_numbers
+from fraudstream.features.windows.index import Span
 from fraudstream.features.windows.labels import REPLACES, Kind, Labels
-from fraudstream.features.windows.table import Span, Table
+from fraudstream.features.windows.table import Table
 
 RECENT = 64
 FENCE = 1.5
@@ -83,7 +84,7 @@ class History:
         ordered = np.sort(self.recent(value, length))
         last = np.count_nonzero(ordered == ordered, axis=1) - 1
         ranks = np.array([last // 4, last // 2, last - last // 4])
-        return ordered[np.arange(len(last)), ranks]
+        return np.asarray(ordered[np.arange(len(last)), ranks])
 
     @shared
     def outliers(self, value: str, length: float, baseline: float) -> kernels.Array:

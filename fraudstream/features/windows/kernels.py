@@ -24,13 +24,16 @@ LEAF = 16
 """The number of rows that a leaf of a summary tree covers."""
 SCAN_LIMIT = 1000
 """The most rows of one entity that are looked at one by one."""
+SEARCHES_AT_ONCE = 32
 
 
 def compiled(function: F) -> F:
+    """No loop allocates, so numba's counting of references to arrays can be turned off."""
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
     try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
-        return cast(F, numba.njit(error_model="numpy")(function))
+        return cast(F, numba.njit(**options)(function))
 
 
 @compiled
@@ -45,7 +48,8 @@ def _mix(value: Any) -> Any:
 @compiled
 def _home(key: Any, size: int) -> Any:
     """Where the search for a key begins in a hash table of this size."""
-    return np.int64((_mix(key) >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
+    spread = (key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return np.int64((spread >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
 
 
 @compiled
@@ -228,14 +232,23 @@ def stop_at_row(
 def after(
     pool: Array, numbers: Array, start: Array, stop: Array, delay: float, times: Array, out: Array
 ) -> None:
-    """The first place in `start:stop` whose time plus the delay is later, or else `stop`."""
-    for i in range(len(out)):
-        low, length = start[i], stop[i] - start[i]
-        while length > 1:
-            half = length >> 1
-            low += half * (numbers[pool[low + half - 1], TIME] + delay <= times[i])
-            length -= half
-        out[i] = low + (length > 0 and numbers[pool[low], TIME] + delay <= times[i])
+    """The first place in `start:stop` whose time plus the delay is later, or else `stop`.
+
+    Several binary searches advance together, so that they wait for memory at the same time.
+    """
+    for group in range(0, len(out), SEARCHES_AT_ONCE):
+        members, step = range(group, min(group + SEARCHES_AT_ONCE, len(out))), 1
+        for i in members:
+            out[i] = start[i]
+            while step <= stop[i] - start[i]:
+                step *= 2
+        while step > 1:
+            step >>= 1
+            for i in members:
+                if start[i] < stop[i]:
+                    probe = min(out[i] + step, stop[i])
+                    row = np.uint32(pool[np.uint64(probe - 1)])
+                    out[i] += (probe - out[i]) * (numbers[row, TIME] + delay <= times[i])
 
 
 @compiled

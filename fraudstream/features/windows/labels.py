@@ -13,8 +13,9 @@ import numpy as np
 
 from fraudstream.features.windows import kernels
 from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
+from fraudstream.features.windows.index import Span
 from fraudstream.features.windows.kernels import ID
-from fraudstream.features.windows.table import Span, Table, Transactions
+from fraudstream.features.windows.table import Table, Transactions
 
 # Slots of our own. The null character keeps them apart from the caller's.
 LABEL, PAID_AT, KIND, REPLACES = "\0label", "\0time", "\0kind", "\0replaces"

@@ -16,7 +16,7 @@ LARGEST_RATIO = 100.0
 def thousandths(amounts: Floats) -> Floats:
     """The amounts as these models read them. A missing amount counts as 0."""
     known = np.where(np.isnan(amounts), 0, amounts).clip(-LARGEST_AMOUNT, LARGEST_AMOUNT)
-    return np.rint(known * PARTS)
+    return np.asarray(np.rint(known * PARTS))
 
 
 class ReleasedFeatures:

@@ -14,6 +14,7 @@ from fraudstream.features.windows.table import Transactions
 
 CLOCK_EVENTS = 1024
 """The clock is the median time of this many latest events, so that stray times cannot move it."""
+EARLIEST_TIMES = 64
 ROWS_AT_ONCE = 8192
 
 
@@ -47,9 +48,9 @@ class WindowStore:
         self._table = Transactions()
         self._labels = Labels(self._table, float(label_delay), self._wait)
         self.expired_until = -math.inf
-        """The time of the latest event that has been freed."""
+        """The time of the latest event that has been freed. Store it, and set it after a restore."""
         self._lacking_until: dict[str, float] = {}
-        self._first = math.inf
+        self._earliest = np.array([math.inf])
         self._next_check = CLOCK_EVENTS
         self.define(definitions)
 
@@ -77,12 +78,11 @@ class WindowStore:
             raise ValueError("every event needs a finite time")
         table, slots = self._table, {*events.keys, *events.values}
         for slot in slots - self._lacking_until.keys():
-            self._lacking_until[slot] = _time_range(table.times)[1]
+            self._lacking_until[slot] = _end(table.times)
         for slot in self._lacking_until.keys() - slots:
-            self._lacking_until[slot] = max(self._lacking_until[slot], _time_range(events.times)[1])
-        if events.times.min(initial=math.inf) < self._first:
-            newest = np.append(table.times[-CLOCK_EVENTS:], events.times)
-            self._first = min(self._first, _time_range(newest)[0])
+            self._lacking_until[slot] = max(self._lacking_until[slot], _end(events.times))
+        if len(early := events.times[events.times < self._earliest[-1]]):
+            self._earliest = np.unique(np.append(self._earliest, early))[:EARLIEST_TIMES]
         size, rows = table.size, table.add(events)
         if table.size - size == len(rows):
             return Added(rows, np.zeros(len(rows), np.bool_))
@@ -109,7 +109,7 @@ class WindowStore:
         """The event time from which the definition has all the history that it looks at."""
         slots = [*definition.key_slots, *([definition.value] if definition.value else [])]
         since = max(self._lacking_until.get(slot, math.inf) for slot in slots)
-        since, expired = max(since, self._first), self.expired_until
+        since, expired = max(since, _start(self._earliest)), self.expired_until
         if _uses_outcomes(definition):
             since, expired = since + self._delay, expired + self._wait
         return max(since, expired) + definition.reach
@@ -140,12 +140,18 @@ class WindowStore:
                 columns[np.ix_(numbers, history.keys == 0)] = np.nan
 
 
-def _time_range(times: Floats) -> tuple[float, float]:
-    """The first and the last time, without stray ones that lie over a year from the median."""
-    if not len(times):
-        return math.inf, -math.inf
-    usual = times[np.abs(times - np.quantile(times, 0.5, method="lower")) <= 365 * DAY]
-    return float(usual.min()), float(usual.max())
+def _start(earliest: Floats) -> float:
+    """When the feed began. A few stray events, with a very long pause after them, do not count."""
+    if earliest[-1] == math.inf:
+        return float(earliest[0])
+    pauses = np.diff(earliest)
+    long = (pauses > max(DAY, 1000 * np.median(pauses))).nonzero()[0]
+    return float(earliest[long[-1] + 1 if len(long) else 0])
+
+
+def _end(times: Floats) -> float:
+    """The last time, without stray ones that lie over a year after the median."""
+    return float(times[times <= np.median(times) + 365 * DAY].max()) if len(times) else -math.inf
 
 
 def _uses_outcomes(definition: Definition) -> bool:

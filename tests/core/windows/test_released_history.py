@@ -61,7 +61,7 @@ def test_a_block_keeps_its_slots_and_its_key(events):
     copy = changelog.decode(changelog.encode(events))
     assert (list(copy.keys), list(copy.values)) == (["card", "shop"], ["amount"])
     assert changelog.encode(copy) == changelog.encode(events)
-    assert changelog.read_key(changelog.key(2**64 - 1, 5)) == (2, 2**64 - 1, 5)
+    assert changelog.read_key(changelog.key(2**64 - 1, 3, 5)) == (2**64 - 1, 3, 5)
 
 
 def test_damaged_and_unknown_records_are_refused(events):

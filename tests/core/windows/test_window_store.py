@@ -82,7 +82,7 @@ def test_the_clock_does_not_pass_the_present():
 def test_a_new_definition_is_filled_from_kept_events_and_says_when_it_is_complete():
     store = WindowStore([COUNT], lateness=0, keep=500)
     assert store.complete_from(COUNT) == math.inf
-    store.add(as_events([Payment(-1e10, 1 << 60), *one_a_second(0, 3000)]))
+    store.add(as_events([Payment(-40 * DAY, 1 << 60), *one_a_second(0, 3000)]))
     assert store.complete_from(COUNT) == 100
     store.expire()
     kept, too_long = (Definition("window_sum", "shop", "amount", w) for w in (500, 2000))
