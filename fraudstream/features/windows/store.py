@@ -48,7 +48,7 @@ class WindowStore:
         self._table = Transactions()
         self._labels = Labels(self._table, float(label_delay), self._wait)
         self.expired_until = -math.inf
-        """The time of the latest event that has been freed. Store it, and set it after a restore."""
+        """The time of the latest event that was freed. Store it, and set it after a restore."""
         self._lacking_until: dict[str, float] = {}
         self._earliest = np.array([math.inf])
         self._next_check = CLOCK_EVENTS

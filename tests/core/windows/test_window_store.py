@@ -51,6 +51,31 @@ def test_an_outcome_with_only_an_id_is_ignored_after_the_wait():
     assert answers(store, Payment(0, 1), Payment(0, 2), Payment(30, 3))[-1] == [2, 1]
 
 
+def test_a_fraud_wins_a_tie_so_the_transaction_was_never_genuine():
+    store = WindowStore([*LABELS, Definition("seconds_since_genuine", "card")], label_delay=10)
+    store.add_outcomes(as_outcomes([Outcome(1, 10, True), Outcome(1, 10, False)]))
+    np.testing.assert_equal(answers(store, Payment(0, 1), Payment(11, 2))[-1], [1, 1, math.nan])
+
+
+def test_an_earlier_outcome_that_arrives_late_moves_a_fraud_out_of_the_window():
+    store = WindowStore([Definition("fraud_avg", "card", "amount", 100)], label_delay=1000)
+    store.add(as_events([Payment(0, n, amount=n) for n in range(1, 51)]))
+    store.add_outcomes(as_outcomes([Outcome(n, 200 + n, True) for n in range(1, 51)]))
+    assert answers(store, Payment(260, 98)) == [[25.5]]
+    store.add_outcomes(as_outcomes([Outcome(1, 5, True)]))
+    assert answers(store, Payment(261, 99)) == [[26]]
+    store.add_outcomes(as_outcomes([Outcome(50, 6, True)]))
+    assert answers(store, Payment(262, 100)) == [[25.5]]
+
+
+def test_a_transaction_that_comes_after_its_outcome_has_the_last_word_on_its_amount():
+    store = WindowStore([Definition("fraud_avg", "card", "amount", 100)])
+    described = [Payment(0, n, amount=n) for n in range(1, 51)]
+    store.add_outcomes(as_outcomes([Outcome(p.id, p.id, True) for p in described], described))
+    assert answers(store, Payment(60, 98)) == [[25.5]]
+    assert answers(store, Payment(0, 1, amount=51), Payment(61, 99))[-1] == [26.5]
+
+
 def test_a_reused_id_is_no_repeat_and_an_outcome_with_a_time_finds_the_right_transaction():
     store = WindowStore(LABELS, label_delay=10)
     payments = [Payment(0, 1), Payment(0, 1, card=2), Payment(5, 1), Payment(5, 1)]
