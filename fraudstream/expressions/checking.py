@@ -28,7 +28,7 @@ MAX_LENGTH = 10_000
 MAX_PATTERN = 200
 MAX_TEXT_GROWTH = 50
 MAX_WINDOW_DAYS = 90
-WHOLE_NUMBERS = {"n": (1, 100), "position": (1, 10_000), "count": (0, 10_000)}
+WHOLE_NUMBERS = {"n": (1, 100), "quartile": (1, 3), "position": (1, 10_000), "count": (0, 10_000)}
 UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 SIGNATURES = FUNCTIONS | STATEFUL_FUNCTIONS
 CONVERTED_FROM: dict[ExpressionKind, tuple[ExpressionKind, ...]] = {
@@ -202,6 +202,7 @@ class _Checker:
         given = dict(zip(roles, args, strict=True))
         entity, window, n = given.pop("entity"), given.pop("window", None), given.pop("n", None)
         node = replace(node, args=args[:-1] if n and n.value == 1 else args)
+        n = n or given.pop("quartile", None)
         call = WindowCall(
             function=node.op,
             kind=node.kind,

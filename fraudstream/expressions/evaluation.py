@@ -61,15 +61,20 @@ class Evaluator:
 
     def __init__(self, expressions: Iterable[Expression]) -> None:
         self.expressions = tuple(expressions)
-        self._values, self._matches = _Program(), _Program()
+        self._values, self._vectors, self._matches = _Program(), _Program(), _Program()
         for root in (expression.root for expression in self.expressions):
             self._values.results.append(self._values.arrow(root))
+            self._vectors.results.append(self._vectors.value(root))
             if root.kind == "boolean":
                 self._matches.results.append(self._matches.where(root, True))
 
     def evaluate(self, batch: Rows) -> list[Any]:
         """An Arrow array for each expression. Kind "any" gives what `batch.column` returned."""
         return self._values.run(batch)
+
+    def vectors(self, batch: Rows) -> list[Any]:
+        """As `evaluate`, but numbers, times and conditions are numpy floats with NaN for null."""
+        return self._vectors.run(batch)
 
     def matches(self, batch: Rows) -> list[Mask]:
         """Where each condition is true. Equal conditions share a mask, so do not change one."""

@@ -28,7 +28,7 @@ class Function:
 
     - value: any kind, which all such arguments share.
     - key: a value that is compared as ids are. entity: a key, or several in parentheses.
-    - window, n, list, pattern, position, count: a constant, which `checking` describes.
+    - window, n, quartile, list, pattern, position, count: a constant, which `checking` describes.
     """
 
     parameters: str
@@ -138,5 +138,15 @@ STATEFUL_FUNCTIONS = {
     "window_distinct": Function("key entity window", "number"),
     "previous": Function("value entity n?", "any"),
     "seconds_since": Function("entity", "number"),
+    "recent_quartile": Function("number entity window quartile", "number"),
+    "recent_outliers": Function("number entity window", "number"),
+    "known_outcomes": Function("entity window", "number"),
+    "known_frauds": Function("entity window", "number"),
+    "fraud_rate": Function("entity window", "number"),
+    "fraud_avg": Function("number entity window", "number"),
+    "frauds_in_a_row": Function("entity window", "number"),
+    "seconds_of_frauds_in_a_row": Function("entity window", "number"),
+    "seconds_since_fraud": Function("entity window", "number"),
+    "seconds_since_genuine": Function("entity window", "number"),
 }
 """The caller computes these. Each call reaches it as a `WindowCall`."""

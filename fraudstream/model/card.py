@@ -7,9 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
-from fraudstream.features.history.spec import HistorySpec
+from fraudstream.features.spec import DerivedSpec, HistorySpec, WindowSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds derived features. A model without them is still written in format 1."""
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Figures = dict[str, int | float | None]
@@ -58,7 +59,7 @@ class Training(_Section):
 
 
 class ModelCard(_Section):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     version: str
     """A hash of the whole file."""
@@ -66,8 +67,10 @@ class ModelCard(_Section):
     """The graph's float32 inputs, in order."""
     stored_schema: Schema | None = Field(default=None, alias="schema")
     """`None` where the inputs are the columns themselves, all required numbers."""
-    history: HistorySpec | None = None
+    derived: DerivedSpec | None = None
     """If set, its features are the last inputs."""
+    history: HistorySpec | WindowSpec | None = Field(default=None, discriminator="format_version")
+    """In format 1, this defines the derived features too."""
     roles: Roles
     threshold: Probability
     """A score at or above it raises an alert. With a `review_cost` it decides nothing, and only
@@ -84,14 +87,31 @@ class ModelCard(_Section):
     def features(self) -> Schema:
         """The raw columns that the inputs are made of."""
         if self.stored_schema is None:
-            return _plain_schema(self.inputs[: len(self.inputs) - len(self._history_inputs)])
+            return _plain_schema(self.inputs[: len(self.inputs) - len(self.derived_schema.inputs)])
         return self.stored_schema
 
     @property
+    def fields(self) -> Schema:
+        """The raw columns to read: those of `features`, and those that only expressions read."""
+        own = self.features
+        return Schema(own.columns + self.derived.fields, own.clock) if self.derived else own
+
+    @property
+    def derived_schema(self) -> Schema:
+        """How the derived features become the last inputs."""
+        if isinstance(self.history, HistorySpec):
+            return _plain_schema(self.history.names)
+        return Schema(self.derived.columns if self.derived else ())
+
+    @property
+    def input_schema(self) -> Schema:
+        """The raw columns and then the derived features, which together give all inputs."""
+        return Schema(self.features.columns + self.derived_schema.columns)
+
+    @property
     def input_widths(self) -> dict[str, int]:
-        """How many inputs each column and each feature of history has, in their order."""
-        own = {column.name: len(column.inputs) for column in self.features.columns}
-        return own | dict.fromkeys(self._history_inputs, 1)
+        """How many inputs each column and each derived feature has, in their order."""
+        return {column.name: len(column.inputs) for column in self.input_schema.columns}
 
     @property
     def history_needed(self) -> str | None:
@@ -101,25 +121,21 @@ class ModelCard(_Section):
         spec = self.history.model_dump_json(exclude={"label_delay"})
         return f"{spec} by {self.roles.time}"
 
-    @property
-    def _history_inputs(self) -> tuple[str, ...]:
-        return () if self.history is None else self.history.names
-
     @model_validator(mode="after")
     def _makes_its_inputs_of_its_columns(self) -> Self:
-        schema = self.features
-        names = (*schema.names, *self._history_inputs)
-        if schema.inputs + self._history_inputs != self.inputs or len(set(names)) != len(names):
+        schema = self.input_schema
+        if schema.inputs != self.inputs or len(set(schema.names)) != len(schema.names):
             raise ValueError("the schema must name each column once, and give the inputs")
         return self
 
     @model_validator(mode="after")
     def _has_the_roles_of_its_history(self) -> Self:
         spec, roles = self.history, self.roles
-        if spec and not (
-            roles.time and (spec.entities, spec.amount) == (roles.entities, roles.amount)
-        ):
+        amount = spec.amount if isinstance(spec, HistorySpec) else roles.amount
+        if spec and not (roles.time and (spec.entities, amount) == (roles.entities, roles.amount)):
             raise ValueError("history needs a time, and the entities and the amount of the roles")
+        if spec and isinstance(spec, WindowSpec) != bool(self.derived):
+            raise ValueError("the history and the derived features must be of the same format")
         return self
 
     @model_validator(mode="after")

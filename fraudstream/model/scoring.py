@@ -48,7 +48,7 @@ class OnnxModel:
             [self.card.reference.inputs[column].median for column in self.card.inputs], np.float32
         )
         """Each input's median in training; of a category's inputs, the commonest one is 1."""
-        features = self.card.features
+        features = self.card.input_schema
         for column, span in zip(features.columns, features.spans, strict=True):
             if column.categories and not self.typical[span].any():
                 self.typical[span.start] = 1

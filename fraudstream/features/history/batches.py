@@ -43,7 +43,7 @@ class Transactions:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class FullOutcomes:
     """In order of arrival. `times` are those of the transactions; a true label is a fraud."""
 
     runs: Texts
@@ -85,3 +85,6 @@ def in_parts(amounts: Floats | None) -> Integers:
 def require_finite(*times: Floats) -> None:
     if not all(np.isfinite(each).all() for each in times):
         raise ValueError("history needs a finite time in every row")
+
+
+Outcomes = FullOutcomes

@@ -24,7 +24,7 @@ from fraudstream.features.history.batches import (
     Floats,
     Integers,
     Keys,
-    Outcomes,
+    FullOutcomes,
     hashed,
     in_parts,
     within,
@@ -64,7 +64,7 @@ class OutcomeStore:
             e.nbytes for e in (self._known, self._withdrawn, self._losses, self._latest)
         )
 
-    def learn(self, outcomes: Outcomes) -> None:
+    def learn(self, outcomes: FullOutcomes) -> None:
         amounts = None if self._spec.amount is None else in_parts(outcomes.amounts)
         runs, run_of = np.unique(hashed(outcomes.runs), return_inverse=True)
         for run in runs.tolist():

@@ -11,7 +11,7 @@ from fraudstream.features.history.batches import (
     LIVE_RUN,
     Integers,
     Keys,
-    Outcomes,
+    FullOutcomes,
     Transactions,
     hashed,
     in_parts,
@@ -32,7 +32,7 @@ The live feed counts as one of them, but it is never evicted.
 ROWS_AT_ONCE = 8192
 
 
-class FeatureStore:
+class Ledger:
     """Remembers transactions by partition, run and card, and outcomes by run and entity.
 
     For input in time order on each partition and run, the features do not depend on the batches,
@@ -70,7 +70,7 @@ class FeatureStore:
         """Of the arrays that hold cards and outcomes."""
         return self._cards.nbytes + self._verdicts.nbytes
 
-    def learn(self, outcomes: Outcomes) -> None:
+    def learn(self, outcomes: FullOutcomes) -> None:
         """Outcomes may come in any order, but those of one transaction in that of `known_at`."""
         require_finite(outcomes.times, outcomes.known_at)
         if len(outcomes.times):
@@ -216,3 +216,6 @@ def _groups(partitions: NDArray[np.integer], runs: Keys) -> dict[tuple[int, int]
     cuts = ((partitions[1:] != partitions[:-1]) | (runs[1:] != runs[:-1])).nonzero()[0] + 1
     edges = [0, *cuts.tolist(), len(order)]
     return {(int(partitions[a]), int(runs[a])): order[a:b] for a, b in pairwise(edges)}
+
+
+FeatureStore = Ledger

@@ -25,7 +25,7 @@ V1_HEAD = -1
 V1_CLOCK_BYTES = 56
 
 
-class _Header(msgspec.Struct, array_like=True):
+class _BlockHeader(msgspec.Struct, array_like=True):
     rows: int
     keys: list[str]
     values: list[str]
@@ -48,7 +48,7 @@ def is_released(key: bytes) -> bool:
 
 
 def encode(events: Events) -> bytes:
-    header = msgspec.json.encode(_Header(len(events), list(events.keys), list(events.values)))
+    header = msgspec.json.encode(_BlockHeader(len(events), list(events.keys), list(events.values)))
     columns = [
         np.asarray(events.times, "<f8"),
         *(np.asarray(column, "<u8") for column in (events.ids, *events.keys.values())),
@@ -62,7 +62,7 @@ def decode(value: bytes) -> Events:
         raise _unreadable("a record has an unknown format")
     try:
         start = PREFIX.size + PREFIX.unpack_from(value)[1]
-        header = msgspec.json.decode(value[PREFIX.size : start], type=_Header)
+        header = msgspec.json.decode(value[PREFIX.size : start], type=_BlockHeader)
         first_value = 2 + len(header.keys)
         cells = np.frombuffer(value[start:], "<u8")
         cells = cells.reshape(first_value + len(header.values), header.rows)

@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from fraudstream.features.windows.history import History
+from fraudstream.features.spec import DAY
 
-DAY = 86_400.0
-LONGEST_WINDOW = 90 * DAY
-"""The limit for windows that users write."""
+if TYPE_CHECKING:
+    from fraudstream.features.windows.history import EntityHistory
+
 
 
 @dataclass(frozen=True)
@@ -58,47 +57,51 @@ class Definition:
         """How far back it looks."""
         return max(self.window, self.baseline)
 
+    @property
+    def uses_outcomes(self) -> bool:
+        return FUNCTIONS[self.function].uses_outcomes
+
 
 @dataclass(frozen=True)
-class Function:
-    compute: Callable[["History", Definition], NDArray[Any]]
+class WindowFunction:
+    compute: Callable[["EntityHistory", Definition], NDArray[Any]]
     takes_value: bool = False
     uses_outcomes: bool = False
 
 
-def _seconds_since_outlier(history: "History", d: Definition) -> NDArray[Any]:
+def _seconds_since_outlier(history: "EntityHistory", d: Definition) -> NDArray[Any]:
     bits = history.outliers(d.value, d.window, d.reach)
     age = np.bitwise_count(bits ^ (bits - np.uint64(1))).astype(np.int64)
     return np.where(bits > 0, history.seconds_since(history.earlier(d.window), age), np.nan)
 
 
-def _fraud_rate(history: "History", d: Definition) -> NDArray[Any]:
+def _fraud_rate(history: "EntityHistory", d: Definition) -> NDArray[Any]:
     outcomes = history.outcomes(d.window)
     return history.frauds(d.window) / np.where(outcomes > 0, outcomes, np.nan)
 
 
-def _seconds_of_frauds_in_a_row(history: "History", d: Definition) -> NDArray[Any]:
+def _seconds_of_frauds_in_a_row(history: "EntityHistory", d: Definition) -> NDArray[Any]:
     frauds = history.frauds_in_a_row(d.window)
     return history.seconds_since(frauds, frauds.sizes)
 
 
-def _of_values(compute: Callable[["History", Definition], NDArray[Any]]) -> Function:
-    return Function(compute, takes_value=True)
+def _of_values(compute: Callable[["EntityHistory", Definition], NDArray[Any]]) -> WindowFunction:
+    return WindowFunction(compute, takes_value=True)
 
 
-def _of_outcomes(compute: Callable[["History", Definition], NDArray[Any]]) -> Function:
-    return Function(compute, uses_outcomes=True)
+def _of_outcomes(compute: Callable[["EntityHistory", Definition], NDArray[Any]]) -> WindowFunction:
+    return WindowFunction(compute, uses_outcomes=True)
 
 
-FUNCTIONS: dict[str, Function] = {
-    "window_count": Function(lambda h, d: h.window(d.window).sizes),
+FUNCTIONS: dict[str, WindowFunction] = {
+    "window_count": WindowFunction(lambda h, d: h.window(d.window).sizes),
     "window_sum": _of_values(lambda h, d: h.aggregates(d.value, d.window)[0]),
     "window_avg": _of_values(lambda h, d: h.aggregates(d.value, d.window)[1]),
     "window_max": _of_values(lambda h, d: h.aggregates(d.value, d.window)[2]),
     # This one looks at the entity's latest 1,000 transactions in the window.
     "window_distinct": _of_values(lambda h, d: h.window(d.window).distinct(d.value)),
     "previous": _of_values(lambda h, d: h.previous(d.value, d.window, d.n)),
-    "seconds_since": Function(lambda h, d: h.seconds_since(h.earlier(d.window), d.n)),
+    "seconds_since": WindowFunction(lambda h, d: h.seconds_since(h.earlier(d.window), d.n)),
     # These look at the last 64 transactions before this one, in single precision.
     "recent_quartile": _of_values(lambda h, d: h.quartiles(d.value, d.window)[d.n - 1]),
     "recent_max": _of_values(lambda h, d: h.recent_max(d.value, d.window)),
@@ -109,7 +112,7 @@ FUNCTIONS: dict[str, Function] = {
     "known_outcomes": _of_outcomes(lambda h, d: h.outcomes(d.window)),
     "known_frauds": _of_outcomes(lambda h, d: h.frauds(d.window)),
     "fraud_rate": _of_outcomes(_fraud_rate),
-    "fraud_avg": Function(
+    "fraud_avg": WindowFunction(
         lambda h, d: h.reported_frauds(d.window).aggregates(d.value)[1],
         takes_value=True,
         uses_outcomes=True,

@@ -9,8 +9,8 @@ import numpy as np
 from fraudstream.features.windows import kernels
 from fraudstream.features.windows.events import Floats, Integers, as_numbers
 from fraudstream.features.windows.index import Span
-from fraudstream.features.windows.labels import REPLACES, Kind, Labels
-from fraudstream.features.windows.table import Table
+from fraudstream.features.windows.labels import REPLACES, EntryKind, Labels
+from fraudstream.features.windows.table import EventTable
 
 RECENT = 64
 FENCE = 1.5
@@ -23,7 +23,7 @@ def shared(method: F) -> F:
     """Compute a step once for all the definitions that need it."""
 
     @wraps(method)
-    def once(self: "History", *arguments: Hashable) -> Any:
+    def once(self: "EntityHistory", *arguments: Hashable) -> Any:
         if (key := (method, arguments)) not in self.steps:
             self.steps[key] = method(self, *arguments)
         return self.steps[key]
@@ -31,8 +31,8 @@ def shared(method: F) -> F:
     return cast(F, once)
 
 
-class History:
-    def __init__(self, table: Table, labels: Labels, entity: tuple[str, ...], rows: Integers):
+class EntityHistory:
+    def __init__(self, table: EventTable, labels: Labels, entity: tuple[str, ...], rows: Integers):
         self.steps: dict[Hashable, Any] = {}
         self._table, self._labels, self._entity = table, labels, entity
         self.times: Floats = table.times[rows]
@@ -97,7 +97,7 @@ class History:
         return np.packbits(above, axis=1, bitorder="little").view("<u8")[:, 0]
 
     @shared
-    def entries(self, kind: Kind, length: float | None = None) -> Span:
+    def entries(self, kind: EntryKind, length: float | None = None) -> Span:
         """The entries of one kind that became known in the window."""
         if length is None:
             return self._labels.timelines(self._entity, self.keys, kind).until(self.times)
@@ -111,23 +111,23 @@ class History:
         return self.due().after(self.times - length, self._labels.delay)
 
     def reported_frauds(self, length: float) -> Span:
-        return self.entries(Kind.FRAUD, length)
+        return self.entries(EntryKind.FRAUD, length)
 
     @shared
     def frauds(self, length: float) -> Integers:
-        return self._standing(Kind.FRAUD, Kind.NO_LONGER_FRAUD, length)
+        return self._standing(EntryKind.FRAUD, EntryKind.NO_LONGER_FRAUD, length)
 
     @shared
     def outcomes(self, length: float) -> Integers:
-        by_default = self.due(length).sizes - self.entries(Kind.NO_DEFAULT, length).sizes
-        genuine = self._standing(Kind.GENUINE, Kind.NO_LONGER_GENUINE, length)
+        by_default = self.due(length).sizes - self.entries(EntryKind.NO_DEFAULT, length).sizes
+        genuine = self._standing(EntryKind.GENUINE, EntryKind.NO_LONGER_GENUINE, length)
         return self.frauds(length) + genuine + by_default
 
     @shared
     def last_genuine(self, length: float) -> Floats:
         """When a transaction last became known as genuine, even if that was corrected later."""
-        stated, due = self.entries(Kind.GENUINE, length), self.due(length)
-        exempt = self.entries(Kind.NO_DEFAULT, length)
+        stated, due = self.entries(EntryKind.GENUINE, length), self.due(length)
+        exempt = self.entries(EntryKind.NO_DEFAULT, length)
         last, delay = stated.time_at(stated.stop - 1), self._labels.delay
         kernels.raise_to_last_default(
             *(due.source.pool, due.table.numbers, due.first, due.stop, delay),
@@ -139,12 +139,12 @@ class History:
     def frauds_in_a_row(self, length: float) -> Span:
         return self.reported_frauds(length).after(self.last_genuine(length))
 
-    def _standing(self, kind: Kind, correction: Kind, length: float) -> Integers:
+    def _standing(self, kind: EntryKind, correction: EntryKind, length: float) -> Integers:
         sizes = self.entries(kind, length).sizes
         if not self.any_entries(correction):
             return sizes
         return sizes - self.entries(correction, length).count_above(REPLACES, self.times - length)
 
     @shared
-    def any_entries(self, kind: Kind) -> bool:
+    def any_entries(self, kind: EntryKind) -> bool:
         return bool(self.entries(kind).sizes.any())

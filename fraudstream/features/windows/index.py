@@ -9,13 +9,13 @@ from fraudstream.features.windows.events import Floats, Integers, Keys
 from fraudstream.features.windows.kernels import ADDING, LEAF, ROOM, SIZE, START, TIME
 
 if TYPE_CHECKING:
-    from fraudstream.features.windows.table import Table
+    from fraudstream.features.windows.table import EventTable
 
 FULLEST = 0.65
 """The share of a hash table's slots that may be in use."""
 
 
-class Index:
+class EntityIndex:
     """For each entity, its rows in order, with a segment tree for each column that is summed."""
 
     def __init__(self) -> None:
@@ -32,20 +32,20 @@ class Index:
         arrays: list[kernels.Array] = [self.pool, self._keys, self._extents, *self._trees.values()]
         return sum(array.nbytes for array in arrays)
 
-    def timelines(self, table: "Table", keys: Keys) -> "Span":
+    def timelines(self, table: "EventTable", keys: Keys) -> "Span":
         """All rows of each key."""
         extents = self._extents.take(self._slots(keys), axis=0)
         start = extents[:, START].astype(np.int64)
         return Span(table, self, start, start, start + extents[:, SIZE])
 
-    def tree(self, table: "Table", column: int) -> Floats:
+    def tree(self, table: "EventTable", column: int) -> Floats:
         if column not in self._trees:
             tree = self._trees[column] = np.empty((len(self.pool) * 2 // LEAF + 1, 4))
             everything = np.zeros(len(self._keys), np.int64)
             kernels.refresh(self.pool, table.numbers, column, tree, self._extents, everything)
         return self._trees[column]
 
-    def insert(self, table: "Table", keys: Keys, rows: Integers) -> None:
+    def insert(self, table: "EventTable", keys: Keys, rows: Integers) -> None:
         """The rows must be in order. Those without a key are left out."""
         if not keys.all():
             keys, rows = keys[keys != 0], rows[keys != 0]
@@ -59,13 +59,13 @@ class Index:
         if self._trees:
             self._refresh(table, slots[changed >= 0], changed[changed >= 0])
 
-    def remove(self, table: "Table", keys: Keys, rows: Integers) -> None:
+    def remove(self, table: "EventTable", keys: Keys, rows: Integers) -> None:
         slots, rows = self._slots(keys[keys != 0]), rows[keys != 0]
         changed = np.empty_like(rows)
         kernels.remove(self.pool, self._extents, slots, rows, changed)
         self._refresh(table, slots, changed)
 
-    def drop_until(self, table: "Table", time: float, renumbered: kernels.Array) -> None:
+    def drop_until(self, table: "EventTable", time: float, renumbered: kernels.Array) -> None:
         kept = self.timelines(table, self._keys).after(np.full(len(self._keys), time))
         self._extents[:, START], self._extents[:, SIZE] = kept.first, kept.sizes
         self.pool = renumbered.take(self.pool, mode="clip")
@@ -77,7 +77,7 @@ class Index:
         self._entities += kernels.find(self._keys, self._extents, keys, claim, slots)
         return slots
 
-    def _refresh(self, table: "Table", slots: Integers, changed: Integers) -> None:
+    def _refresh(self, table: "EventTable", slots: Integers, changed: Integers) -> None:
         extents = self._extents.take(slots, axis=0)
         for column, tree in self._trees.items():
             kernels.refresh(self.pool, table.numbers, column, tree, extents, changed)
@@ -103,8 +103,8 @@ class Index:
 class Span(NamedTuple):
     """For each of some entities, the places `first:stop` of its timeline from `start` on."""
 
-    table: "Table"
-    source: Index
+    table: "EventTable"
+    source: EntityIndex
     start: Integers
     first: Integers
     stop: Integers

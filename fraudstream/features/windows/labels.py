@@ -15,13 +15,13 @@ from fraudstream.features.windows import kernels
 from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
 from fraudstream.features.windows.index import Span
 from fraudstream.features.windows.kernels import ID
-from fraudstream.features.windows.table import Table, Transactions
+from fraudstream.features.windows.table import EventTable, TransactionTable
 
 # Slots of our own. The null character keeps them apart from the caller's.
 LABEL, PAID_AT, KIND, REPLACES = "\0label", "\0time", "\0kind", "\0replaces"
 
 
-class Kind(IntEnum):
+class EntryKind(IntEnum):
     """The kinds of entries. Each entity has a timeline for each."""
 
     GENUINE = 1
@@ -34,12 +34,12 @@ class Kind(IntEnum):
 
 
 class Labels:
-    def __init__(self, transactions: Transactions, delay: float, wait: float) -> None:
+    def __init__(self, transactions: TransactionTable, delay: float, wait: float) -> None:
         self.delay, self._wait, self._transactions = delay, wait, transactions
         self._waiting: list[tuple[float, int, Events]] = []
         """A heap of sorted batches of outcomes that no transaction could have seen yet."""
         self._batch_numbers = count()
-        self._outcomes, self._entries = Table(), Table()
+        self._outcomes, self._entries = EventTable(), EventTable()
         self._transactions_seen = self._outcomes_seen = 0
 
     @property
@@ -60,7 +60,7 @@ class Labels:
         new_ids = transactions.cells[self._transactions_seen : transactions.size, ID].copy()
         if not new_ids.all() or not self._has_every_slot():
             unnamed = transactions.events((new_ids == 0).nonzero()[0] + self._transactions_seen)
-            self._enter(unnamed, Kind.NO_DEFAULT, unnamed.times + self.delay)
+            self._enter(unnamed, EntryKind.NO_DEFAULT, unnamed.times + self.delay)
         if outcomes.size:
             by_id = outcomes.index(())
             ids = new_ids[by_id.timelines(outcomes, new_ids).sizes > 0]
@@ -72,7 +72,7 @@ class Labels:
                 self._resolve(outcomes.events(by_id.timelines(outcomes, ids).all_rows()))
         self._transactions_seen, self._outcomes_seen = transactions.size, outcomes.size
 
-    def timelines(self, entity: tuple[str, ...], keys: Keys, kind: Kind) -> Span:
+    def timelines(self, entity: tuple[str, ...], keys: Keys, kind: EntryKind) -> Span:
         keys = keys.copy()
         kernels.combine(keys, np.full(len(keys), kind, np.uint64))
         return self._entries.index((*entity, KIND)).timelines(self._entries, keys)
@@ -80,7 +80,7 @@ class Labels:
     def drop_until(self, time: float) -> None:
         """Follow the transactions' expiry. One transaction's outcomes expire together."""
         self._take_in(time)
-        old, self._outcomes, self._entries = self._outcomes, Table(), Table()
+        old, self._outcomes, self._entries = self._outcomes, EventTable(), EventTable()
         ids = old.cells[: old.size, ID].copy()
         timelines = old.index(()).timelines(old, ids)
         self._outcomes.append(
@@ -149,7 +149,7 @@ class Labels:
         in_time = (news.times < due) | ((news.times == due) & (fraud | outvoted))
         by_default = (found | overdue)[first_row] & ~in_time[first_row]
         exempt = first & found & ~by_default
-        self._enter(news[exempt], Kind.NO_DEFAULT, due[exempt])
+        self._enter(news[exempt], EntryKind.NO_DEFAULT, due[exempt])
         default_at = np.where(by_default, np.where(found, due, -np.inf), np.nan)
         self._enter_changes(news[~outvoted], first.cumsum()[~outvoted], default_at[~outvoted])
 
@@ -159,13 +159,13 @@ class Labels:
         changes = np.where(first, fraud | np.isnan(default_at), _starts(fraud))
         news, fraud, first = news[changes], fraud[changes], _starts(transaction[changes])
         replaces = np.where(first, default_at[changes], np.roll(news.times, 1))
-        self._enter(news, np.where(fraud, Kind.FRAUD, Kind.GENUINE), news.times)
+        self._enter(news, np.where(fraud, EntryKind.FRAUD, EntryKind.GENUINE), news.times)
         fixes = ~np.isnan(replaces)
-        kinds = np.where(fraud[fixes], Kind.NO_LONGER_GENUINE, Kind.NO_LONGER_FRAUD)
+        kinds = np.where(fraud[fixes], EntryKind.NO_LONGER_GENUINE, EntryKind.NO_LONGER_FRAUD)
         self._enter(news[fixes], kinds, news.times[fixes], replaces[fixes])
 
     def _enter(
-        self, of: Events, kind: Kind | Integers, times: Floats, replaces: Floats | float = np.nan
+        self, of: Events, kind: EntryKind | Integers, times: Floats, replaces: Floats | float = np.nan
     ) -> None:
         keys = {**of.keys, KIND: np.full(len(of), kind, np.uint64)}
         values = {**of.values, REPLACES: np.full(len(of), replaces)}

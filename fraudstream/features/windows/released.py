@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.features.windows.definitions import DAY, Definition
+from fraudstream.features.spec import DAY
+from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.events import Floats
 
 PARTS = 1000

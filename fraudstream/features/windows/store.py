@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fraudstream.features.windows.definitions import DAY, FUNCTIONS, Definition
+from fraudstream.features.spec import DAY
+from fraudstream.features.windows.definitions import FUNCTIONS, Definition
 from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Outcomes
-from fraudstream.features.windows.history import History
+from fraudstream.features.windows.history import EntityHistory
 from fraudstream.features.windows.labels import Labels
-from fraudstream.features.windows.table import Transactions
+from fraudstream.features.windows.table import TransactionTable
 
 CLOCK_EVENTS = 1024
 """The clock is the median time of this many latest events, so that stray times cannot move it."""
@@ -45,7 +46,7 @@ class WindowStore:
     ) -> None:
         self._delay = label_delay if math.isfinite(label_delay) else 0.0
         self._wait, self._lateness, self._keep = max(outcome_wait, self._delay), lateness, keep
-        self._table = Transactions()
+        self._table = TransactionTable()
         self._labels = Labels(self._table, float(label_delay), self._wait)
         self.expired_until = -math.inf
         """The time of the latest event that was freed. Store it, and set it after a restore."""
@@ -64,7 +65,7 @@ class WindowStore:
     @property
     def retention(self) -> float:
         """For how many seconds events are kept."""
-        needs = (d.reach + self._wait * _uses_outcomes(d) for d in self.definitions)
+        needs = (d.reach + self._wait * d.uses_outcomes for d in self.definitions)
         return max(self._keep, max(needs, default=0.0)) + self._lateness
 
     def define(self, definitions: Iterable[Definition]) -> None:
@@ -98,7 +99,7 @@ class WindowStore:
         """The features as `[row, definition]`, with NaN for null and for a missing entity."""
         definitions = self.definitions if definitions is None else definitions
         columns = np.empty((len(definitions), len(rows)))
-        if len(rows) and any(map(_uses_outcomes, definitions)):
+        if len(rows) and any(d.uses_outcomes for d in definitions):
             self._labels.update(self._table.times[rows].max())
         for at in range(0, len(rows), ROWS_AT_ONCE):
             part = slice(at, at + ROWS_AT_ONCE)
@@ -110,7 +111,7 @@ class WindowStore:
         slots = [*definition.key_slots, *([definition.value] if definition.value else [])]
         since = max(self._lacking_until.get(slot, math.inf) for slot in slots)
         since, expired = max(since, _start(self._earliest)), self.expired_until
-        if _uses_outcomes(definition):
+        if definition.uses_outcomes:
             since, expired = since + self._delay, expired + self._wait
         return max(since, expired) + definition.reach
 
@@ -132,7 +133,7 @@ class WindowStore:
         for number, definition in enumerate(definitions):
             by_entity.setdefault(definition.key_slots, []).append(number)
         for entity, numbers in by_entity.items():
-            history = History(self._table, self._labels, entity, rows)
+            history = EntityHistory(self._table, self._labels, entity, rows)
             for number in numbers:
                 definition = definitions[number]
                 columns[number] = FUNCTIONS[definition.function].compute(history, definition)
@@ -152,7 +153,3 @@ def _start(earliest: Floats) -> float:
 def _end(times: Floats) -> float:
     """The last time, without stray ones that lie over a year after the median."""
     return float(times[times <= np.median(times) + 365 * DAY].max()) if len(times) else -math.inf
-
-
-def _uses_outcomes(definition: Definition) -> bool:
-    return FUNCTIONS[definition.function].uses_outcomes

@@ -4,14 +4,14 @@ import numpy as np
 
 from fraudstream.features.windows import kernels
 from fraudstream.features.windows.events import Events, Floats, Integers, Keys
-from fraudstream.features.windows.index import FULLEST, Index
+from fraudstream.features.windows.index import FULLEST, EntityIndex
 from fraudstream.features.windows.kernels import ID, TIME
 
 NULL = np.float64(np.nan).view(np.uint64)
 ROWS_AT_ONCE = 1 << 16
 
 
-class Table:
+class EventTable:
     """Rows of 8-byte cells: the time, the id, and every slot that any event has had."""
 
     def __init__(self) -> None:
@@ -22,7 +22,7 @@ class Table:
         self.values: dict[str, int] = {}
         self.missing: Keys = np.zeros(2, np.uint64)
         """What a cell of each column holds when it has no value."""
-        self.indexes: dict[tuple[str, ...], Index] = {}
+        self.indexes: dict[tuple[str, ...], EntityIndex] = {}
 
     @property
     def nbytes(self) -> int:
@@ -68,9 +68,9 @@ class Table:
             kernels.combine(keys, other)
         return keys
 
-    def index(self, entity: tuple[str, ...]) -> Index:
+    def index(self, entity: tuple[str, ...]) -> EntityIndex:
         """It is built on first use, and brought up to date on each."""
-        index = self.indexes.get(entity) or self.indexes.setdefault(entity, Index())
+        index = self.indexes.get(entity) or self.indexes.setdefault(entity, EntityIndex())
         if index.rows < self.size:
             ordered = self._in_order(index.rows)
             for at in range(0, len(ordered), ROWS_AT_ONCE):
@@ -112,7 +112,7 @@ class Table:
         self.numbers = self.cells.view(np.float64)
 
 
-class Transactions(Table):
+class TransactionTable(EventTable):
     """A table that holds each transaction once, and finds it by its id."""
 
     def __init__(self) -> None:

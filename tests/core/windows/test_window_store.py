@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fraudstream.features.windows.definitions import DAY, Definition
+from fraudstream.features.spec import DAY
+from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.events import Events, Outcomes
 from fraudstream.features.windows.hashing import hashed, hashed_ids
 from fraudstream.features.windows.store import WindowStore

@@ -1,0 +1,99 @@
+"""Translates the window calls of expressions into what the window store must keep and compute."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Self
+
+from fraudstream.batch.times import Clock
+from fraudstream.expressions import Expression, WindowCall
+from fraudstream.expressions.tree import TreeNode
+from fraudstream.features.spec import DAY, HistorySpec
+from fraudstream.features.windows.definitions import Definition
+from fraudstream.features.windows.released import ReleasedFeatures
+
+LOOK_BACK = 30 * DAY
+"""How far `previous` and `seconds_since` look."""
+THOUSANDTHS = "thousandths:"
+"""Begins the name of the slot in which models of format 1 keep the amount."""
+
+
+@dataclass(frozen=True)
+class WindowPlan:
+    """The window functions to compute, and the expressions whose values they need, by slot name."""
+
+    definitions: tuple[Definition, ...] = ()
+    slots: Mapping[str, Expression] = field(default_factory=dict)
+    label_delay: float = 7 * DAY
+    clock: Clock = Clock()  # noqa: RUF009
+    warm_up: float = math.inf
+    """A row with this much history counts as complete, even if a window is longer."""
+
+    @classmethod
+    def of(
+        cls,
+        expressions: Iterable[Expression],
+        label_delay: float = 7 * DAY,
+        clock: Clock = Clock(),  # noqa: B008
+        warm_up: float = math.inf,
+    ) -> Self:
+        calls = [call for expression in expressions for call in expression.windows]
+        parts = [part for call in calls for part in (*call.entity, call.value) if part]
+        definitions = tuple(dict.fromkeys(map(definition_of, calls)))
+        return cls(definitions, {slot_of(p): p for p in parts}, label_delay, clock, warm_up)
+
+    @classmethod
+    def of_released(cls, spec: HistorySpec, clock: Clock) -> Self:
+        """For a model of format 1."""
+        entities = [Expression(TreeNode("COLUMN", (), "id", (name,))) for name in spec.entities]
+        slots = {slot_of(entity): entity for entity in entities}
+        features = released_features(spec)
+        if spec.amount is not None:
+            amount = Expression(TreeNode("COLUMN", (), "number", (spec.amount,)))
+            slots[THOUSANDTHS + spec.amount] = amount
+        return cls(tuple(features.definitions), slots, spec.label_delay, clock)
+
+    def __or__(self, other: "WindowPlan") -> "WindowPlan":
+        """The windows of both plans, with the settings of the first."""
+        definitions = tuple(dict.fromkeys(self.definitions + other.definitions))
+        slots = {**self.slots, **other.slots}
+        return WindowPlan(definitions, slots, self.label_delay, self.clock, self.warm_up)
+
+    @property
+    def longest(self) -> float:
+        return max((definition.reach for definition in self.definitions), default=0.0)
+
+    def history_for(self, definition: Definition) -> float:
+        """How many seconds of transactions fill the definition's window."""
+        return definition.reach + self.label_delay * definition.uses_outcomes
+
+
+def slot_of(expression: Expression) -> str:
+    """Stored state uses these names."""
+    return f"{expression.kind}:{expression.text}"
+
+
+@lru_cache(maxsize=4096)
+def definition_of(call: WindowCall) -> Definition:
+    return Definition(
+        call.function,
+        tuple(map(slot_of, call.entity)),
+        slot_of(call.value) if call.value else "",
+        float(call.seconds or LOOK_BACK),
+        call.n or 1,
+    )
+
+
+def released_slots(spec: HistorySpec) -> tuple[str, str | None]:
+    """The slots of the card and of the amount, as `changelog.decode_released` needs them."""
+    return _entity_slot(spec.entities[0]), spec.amount and THOUSANDTHS + spec.amount
+
+
+def released_features(spec: HistorySpec) -> ReleasedFeatures:
+    entities = list(map(_entity_slot, spec.entities))
+    return ReleasedFeatures(entities, released_slots(spec)[1], spec.windows)
+
+
+def _entity_slot(name: str) -> str:
+    return slot_of(Expression(TreeNode("COLUMN", (), "id", (name,))))

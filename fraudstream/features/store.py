@@ -1,0 +1,160 @@
+"""The feature store that training, `predict`, `evaluate` and the stream share.
+
+`add` and `add_outcomes` update it, and `read` changes nothing. Importing this module loads numba.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fraudstream.batch.batch import Batch, Indexes, Selection, Texts
+from fraudstream.features.plan import THOUSANDTHS, WindowPlan
+from fraudstream.features.values import ValueReader, WindowValues
+from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
+from fraudstream.features.windows.hashing import hashed, hashed_ids
+from fraudstream.features.windows.released import thousandths
+from fraudstream.features.windows.store import WindowStore
+
+LIVE_RUN = 0
+"""The hash of the run of messages that name none."""
+
+
+@dataclass(frozen=True)
+class AddedRows:
+    """What the store made of each row of a batch. It is valid until the next `expire`."""
+
+    events: Events
+    runs: Keys
+    rows: Integers
+    repeats: Flags
+    """The transactions that the store had already. They count once, and do not alert again."""
+
+    def __getitem__(self, rows: Selection) -> "AddedRows":
+        return AddedRows(self.events[rows], self.runs[rows], self.rows[rows], self.repeats[rows])
+
+    def events_by_run(self) -> Iterator[tuple[int, Events]]:
+        """For a changelog. `FeatureStore.restore` takes them back."""
+        return ((run, self.events[rows]) for run, rows in _by_run(self.runs))
+
+
+class FeatureStore:
+    """The history of a feed, kept apart for each run. Not thread-safe.
+
+    A row is answered as of its own time and id, from all that has been added. So add every row of
+    one time before you read any of them.
+    """
+
+    def __init__(self, plan: WindowPlan, keep: float = 0.0) -> None:
+        """Events are kept for `keep` seconds even if no window needs them."""
+        self.runs: dict[int, WindowStore] = {}
+        """By the hash of the run's name. Delete an entry to forget that run."""
+        self.plan, self._keep = plan, keep
+        self.define(plan)
+
+    def define(self, plan: WindowPlan) -> None:
+        """Change the windows. New ones are filled from the events that are kept."""
+        if plan.label_delay != self.plan.label_delay:
+            raise ValueError("another label delay needs a new store")
+        self.plan, self._reader = plan, ValueReader(plan.slots.values(), plan.clock)
+        for store in self.runs.values():
+            store.define(plan.definitions)
+
+    def add(self, batch: Batch, fallback_ids: Keys | None = None) -> AddedRows:
+        """Add transactions. Where rows can lack an id, `fallback_ids` must tell them apart."""
+        assert batch.times is not None
+        ids = hashed_ids(batch.ids)
+        if fallback_ids is not None:
+            ids = np.where(ids == 0, fallback_ids, ids)
+        events, runs = Events(batch.times, ids, *self._slots(batch)), _run_hashes(batch.runs)
+        rows, repeats = np.empty(len(batch), np.int64), np.empty(len(batch), np.bool_)
+        for run, part in _by_run(runs):
+            rows[part], repeats[part] = self.run(run).add(events[part])
+        return AddedRows(events, runs, rows, repeats)
+
+    def restore(self, run: int, events: Events) -> None:
+        """Add events from a changelog, in any order."""
+        self.run(run).add(events)
+
+    def add_outcomes(self, batch: Batch, known_at: Floats) -> None:
+        """Add the labels of a batch. Each row needs an id; any of its fields may be missing."""
+        assert batch.labels is not None
+        keys, values = self._slots(batch)
+        # An outcome repeats only some fields, so what is computed from fields could be wrong.
+        plain = {name for name, slot in self.plan.slots.items() if slot.root.op == "COLUMN"}
+        described = Events(
+            batch.times if batch.roles.time in batch.fields else np.full(len(batch), np.nan),  # type: ignore[arg-type]
+            hashed_ids(batch.ids),
+            {name: column for name, column in keys.items() if name in plain},
+            {name: column for name, column in values.items() if name in plain},
+        )
+        for run, part in _by_run(_run_hashes(batch.runs)):
+            of, frauds = described[part], batch.labels[part] == 1
+            outcomes = Outcomes(of.ids, frauds, known_at[part], of.times, of.keys, of.values)
+            self.run(run).add_outcomes(outcomes)
+
+    def read(self, added: AddedRows) -> WindowValues:
+        """The value of every window function for these rows."""
+        definitions, parts = self.plan.definitions, list(_by_run(added.runs))
+        values = np.empty((len(definitions), len(added.rows)))
+        incomplete = np.empty(len(added.rows), np.bool_)
+        for run, part in parts:
+            found = self.runs[run].read(added.rows[part]).T
+            if len(parts) == 1:
+                values = found
+            else:
+                values[:, part] = found
+            incomplete[part] = added.events.times[part] < self.complete_from(run)
+        return WindowValues(definitions, values, added.repeats, incomplete)
+
+    def complete_from(self, run: int = LIVE_RUN, plan: WindowPlan | None = None) -> float:
+        """The event time from which the windows of the plan, or of a part of it, are full."""
+        plan, store = plan or self.plan, self.run(run)
+        longest = {}
+        for definition in sorted(plan.definitions, key=plan.history_for):
+            longest[definition.entity, definition.value, definition.uses_outcomes] = definition
+        return max(
+            (
+                store.complete_from(each) - max(0.0, plan.history_for(each) - plan.warm_up)
+                for each in longest.values()
+            ),
+            default=-math.inf,
+        )
+
+    def expire(self, now: float = math.inf) -> None:
+        """Free the events that no window needs. Call it after each batch has been read."""
+        for store in self.runs.values():
+            store.expire(now)
+
+    def run(self, run: int) -> WindowStore:
+        if run not in self.runs:
+            plan = self.plan
+            self.runs[run] = WindowStore(
+                plan.definitions, label_delay=plan.label_delay, keep=self._keep
+            )
+        return self.runs[run]
+
+    def _slots(self, batch: Batch) -> tuple[dict[str, Keys], dict[str, Floats]]:
+        keys, values = {}, {}
+        for name, column in zip(self.plan.slots, self._reader.read(batch), strict=True):
+            if column.dtype == np.uint64:
+                keys[name] = column
+            else:
+                values[name] = thousandths(column) if name.startswith(THOUSANDTHS) else column
+        return keys, values
+
+
+def _run_hashes(runs: Texts) -> Keys:
+    names = runs.tolist()
+    if names and names.count(names[0]) == len(names):
+        return hashed(names[:1]).repeat(len(names))
+    return hashed(runs)
+
+
+def _by_run(runs: Keys) -> Iterator[tuple[int, Indexes | slice]]:
+    if len(runs) and (runs == runs[0]).all():
+        yield int(runs[0]), slice(None)
+    else:
+        for run in np.unique(runs):
+            yield int(run), np.flatnonzero(runs == run)
