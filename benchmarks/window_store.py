@@ -8,8 +8,8 @@ import time
 
 import numpy as np
 
-from fraudstream.features.windows import changelog
 from fraudstream.features.spec import DAY
+from fraudstream.features.windows import changelog
 from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.events import Events, Outcomes
 from fraudstream.features.windows.store import WindowStore

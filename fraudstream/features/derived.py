@@ -107,7 +107,9 @@ class DerivedInputs:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._codes = [category_codes(c.categories) if c.categories else None for c in schema.columns]
+        self._codes = [
+            category_codes(c.categories) if c.categories else None for c in schema.columns
+        ]
 
     def __call__(self, values: Floats) -> Inputs:
         """As `[row, input]`."""
@@ -125,8 +127,8 @@ class DerivedInputs:
                 inputs[span.stop - 1] = missing[at]
         return inputs.T
 
-    def shown(self, values: Floats) -> list[dict[str, float | str | None]]:
-        """Each row as people see it. A category that the model does not know is "other"."""
+    def named(self, values: Floats) -> list[dict[str, float | str | None]]:
+        """The values of each row by name. A category that the model does not know is "other"."""
         columns = []
         for column, codes, own in zip(self.schema.columns, self._codes, values, strict=True):
             if column.kind == "category":
@@ -134,4 +136,6 @@ class DerivedInputs:
                 columns.append([None if np.isnan(x) else names.get(x, "other") for x in own])
             else:
                 columns.append(own.clip(-LARGEST_INPUT, LARGEST_INPUT).round(3).tolist())
-        return [dict(zip(self.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return [
+            dict(zip(self.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
+        ]

@@ -5,7 +5,8 @@ Kafka, files or terminals.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +17,14 @@ from fraudstream.features.inputs import Inputs, to_inputs
 from fraudstream.messages.alert import Reason, Value
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.decisions import Decisions, decide
-from fraudstream.pipeline.reasons import evidence, explain
+from fraudstream.pipeline.display import shown, shown_number, shown_text
+from fraudstream.pipeline.reasons import explain
 
-History = Callable[[Batch], Inputs]
-"""Gives the history features of a batch."""
+if TYPE_CHECKING:
+    from fraudstream.features.derived import DerivedFeatures
+    from fraudstream.features.plan import WindowPlan
+    from fraudstream.features.store import FeatureStore
+    from fraudstream.features.values import WindowValues
 
 NO_SCORE = Fault("no-score", "the values are so extreme that the model gives no finite score")
 
@@ -32,6 +37,19 @@ class BatchResult:
     inputs: Inputs
     scores: Floats
     decisions: Decisions
+    windows: "WindowValues | None" = None
+    derived: Floats | None = None
+    """The values of the derived features, as `[feature, row]`."""
+
+    @property
+    def repeats(self) -> NDArray[np.bool_]:
+        """The rows that repeat an earlier transaction. They have a score, and never alert."""
+        return self.windows.repeats if self.windows else np.zeros(len(self.batch), np.bool_)
+
+    @property
+    def incomplete(self) -> NDArray[np.bool_]:
+        """The rows whose windows were not yet full."""
+        return self.windows.incomplete if self.windows else np.zeros(len(self.batch), np.bool_)
 
     @property
     def alerts(self) -> NDArray[np.bool_]:
@@ -43,7 +61,14 @@ class BatchResult:
 
     def __getitem__(self, rows: Indexes) -> "BatchResult":
         decisions = Decisions(self.decisions.thresholds[rows], self.alerts[rows])
-        return BatchResult(self.batch[rows], self.inputs[rows], self.scores[rows], decisions)
+        return BatchResult(
+            self.batch[rows],
+            self.inputs[rows],
+            self.scores[rows],
+            decisions,
+            self.windows and self.windows[rows],
+            None if self.derived is None else self.derived[:, rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -56,19 +81,64 @@ class Explanation:
 
 class Pipeline:
     def __init__(self, model: OnnxModel) -> None:
-        self.model = model
+        """Raises `FraudstreamError` if the model has a feature that cannot be computed."""
+        self.model, card = model, model.card
+        self._features: DerivedFeatures | None = None
+        if card.derived or card.history:
+            # Expressions need pyarrow, which is slow to import.
+            from fraudstream.features.derived import DerivedInputs, features_of
 
-    def run(self, batch: Batch, history: History | None = None) -> BatchResult:
-        """Score a batch and decide on it. A model with history features needs `history`."""
-        card = self.model.card
-        inputs = to_inputs(card.features, batch, history(batch) if history else None)
+            self._features, self._to_inputs = features_of(card), DerivedInputs(card.derived_schema)
+
+    @property
+    def window_plan(self) -> "WindowPlan | None":
+        """What a feature store must compute for `run`, or `None` if it needs no store."""
+        return self._features.plan if self._features and self.model.card.history else None
+
+    def new_store(self, keep: float = 0.0) -> "FeatureStore":
+        """An empty store, for a pipeline that has a `window_plan`."""
+        from fraudstream.features.store import FeatureStore
+
+        assert self.window_plan is not None
+        return FeatureStore(self.window_plan, keep)
+
+    def run(
+        self, batch: Batch, windows: "WindowValues | Callable[[Batch], Inputs] | None" = None
+    ) -> BatchResult:
+        """Score a batch and decide on it. With a `window_plan`, it needs the batch's `windows`."""
+        card, derived, derived_inputs = self.model.card, None, None
+        if callable(windows):
+            derived, windows = windows(batch).T.astype(np.float64), None
+        elif self._features:
+            derived = self._features.values(batch, windows)
+        if derived is not None:
+            derived_inputs = self._to_inputs(derived)
+        inputs = to_inputs(card.features, batch, derived_inputs)
         scores = self.model.score(inputs)
         amounts = None if card.review_cost is None else batch.amounts
-        return BatchResult(
-            batch, inputs, scores, decide(scores, amounts, card.threshold, card.review_cost)
-        )
+        decisions = decide(scores, amounts, card.threshold, card.review_cost)
+        if windows:
+            decisions = replace(decisions, alerts=decisions.alerts & ~windows.repeats)
+        return BatchResult(batch, inputs, scores, decisions, windows, derived)
 
     def explain(self, result: BatchResult) -> list[Explanation]:
         """Explain every row. That costs many scores a row, so select the alerts first."""
-        values = evidence(self.model.card, result.batch, result.inputs)
+        values = self.evidence(result)
         return list(map(Explanation, values, explain(self.model, result.inputs, values)))
+
+    def evidence(self, result: BatchResult) -> list[dict[str, Value]]:
+        """The rows as people are shown them: their own columns, then their derived features."""
+        schema, batch = self.model.card.features, result.batch
+        own = shown(schema, batch) if schema.columns else [{}] * len(batch)
+        if result.derived is None:
+            return own
+        return [
+            row | {name: _shown(value) for name, value in more.items()}
+            for row, more in zip(own, self._to_inputs.named(result.derived), strict=True)
+        ]
+
+
+def _shown(value: float | str | None) -> Value:
+    if value is None:
+        return None
+    return shown_text(value) if isinstance(value, str) else shown_number(value)

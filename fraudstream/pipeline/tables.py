@@ -4,16 +4,21 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from fraudstream.batch.batch import Batch
+from fraudstream.batch.roles import Roles
+from fraudstream.batch.schema import Schema
+from fraudstream.batch.time_order import TimeOrder
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream.features.history.offline import TimeOrder, all_features, next_features
-from fraudstream.features.history.store import FeatureStore
-from fraudstream.features.inputs import Inputs
 from fraudstream.model.card import ModelCard
-from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, History, Pipeline
+from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, Pipeline
 from fraudstream.tables import Source, Table, open_table
+from fraudstream.tables.table import MAX_ROWS_AT_ONCE
+
+if TYPE_CHECKING:
+    from fraudstream.features.values import WindowValues
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,7 @@ def open_for(
     events = card.history is not None
     return open_table(
         source,
-        inputs=card.features,
+        inputs=card.fields,
         card_roles=card.roles,
         keep=keep,
         events=events,
@@ -38,18 +43,30 @@ def open_for(
 
 @contextmanager
 def score_table(
-    pipeline: Pipeline, source: Source, keep: Sequence[str] = (), *, labels: bool = True
+    pipeline: Pipeline,
+    source: Source,
+    keep: Sequence[str] = (),
+    *,
+    labels: bool = True,
+    history: Source | None = None,
 ) -> Iterator[tuple[Table, Iterator[BatchResult]]]:
     """Yields the open table, and its results in the order of its rows.
 
-    Memory is constant, unless a model with history meets a file that is out of time order.
+    `history` has earlier transactions, which only fill the windows. Memory is bounded by the
+    windows, unless the table is out of time order.
     """
     card = pipeline.model.card
+    if history is not None and card.history is None:
+        log.warning("model %s uses no history, so %s is not read", card.name, history.name)
 
     def results(table: Table) -> Iterator[BatchResult]:
-        history = _history(card, source, keep, table)
-        for batch in table:
-            result = pipeline.run(batch, history)
+        batches: Iterator[tuple[Batch, WindowValues | None]] = (
+            ((batch, None) for batch in table)
+            if card.history is None
+            else _with_windows(pipeline, table, source, history)
+        )
+        for batch, windows in batches:
+            result = pipeline.run(batch, windows)
             for number in batch.positions[result.unscored]:
                 raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
             yield result
@@ -58,35 +75,75 @@ def score_table(
         yield table, results(table)
 
 
-def _history(card: ModelCard, source: Source, keep: Sequence[str], table: Table) -> History | None:
-    spec, roles = card.history, table.roles
-    if spec is None:
-        return None
-    if len(roles.entities) != len(spec.entities) or (spec.amount and not roles.amount):
-        raise UsageError(
-            f"the model's history needs {', '.join(spec.entities)} as entities"
-            f"{' and an amount' if spec.amount else ''}: omit --entity and --amount"
-        )
-    if roles.label is None:
-        log.warning("%s has no labels, so no card or other entity has known frauds", table.name)
-    streaming, order = partial(next_features, FeatureStore(spec, stored=False)), TimeOrder()
+def _with_windows(
+    pipeline: Pipeline, table: Table, source: Source, history: Source | None
+) -> Iterator[tuple[Batch, "WindowValues"]]:
+    from fraudstream.features.offline import add_labelled, load_history, read_in_time_order
 
-    def checked(batch: Batch) -> Inputs:
+    card, store = pipeline.model.card, pipeline.new_store()
+    rows = _under_model_names(card, table)
+
+    def load(until: float) -> list[Batch]:
+        if history is None:
+            return []
+        with open_for(card, history) as earlier:
+            return load_history(store, _under_model_names(card, earlier), until)
+
+    if source.is_pipe or _is_in_time_order(card, source):
+        batches = _checked_for_time_order(rows, table.name)
+        first = next(batches)
+        assert first.times is not None
+        yield from read_in_time_order(store, chain([first], batches), load(first.times[0]))
+        return
+    # Out of time order, any row can be part of the history of any other.
+    whole = Batch.concatenate(list(rows))
+    assert whole.times is not None
+    ties = load(whole.times.min())
+    added = add_labelled(store, whole)
+    for tied in ties:
+        add_labelled(store, tied)
+    for start in range(0, len(whole), MAX_ROWS_AT_ONCE):
+        part = slice(start, start + MAX_ROWS_AT_ONCE)
+        yield whole[part], store.read(added[part])
+
+
+def _under_model_names(card: ModelCard, table: Table) -> Iterator[Batch]:
+    """Windows know their fields by name, and an option such as --entity can name another column."""
+    needed, found = card.roles, table.roles
+    if len(found.entities) != len(needed.entities) or (needed.amount and not found.amount):
+        raise UsageError(
+            f"the model's history needs {', '.join(needed.entities)} as entities"
+            f"{' and an amount' if needed.amount else ''}, and {table.name} lacks one: "
+            "add the column, or name it with --entity or --amount"
+        )
+    pairs = zip((needed.time, *needed.entities), (found.time, *found.entities), strict=True)
+    names = {ours: theirs for ours, theirs in pairs if ours and theirs and ours != theirs}
+    for batch in table:
+        fields = {**batch.fields, **{ours: batch.fields[theirs] for ours, theirs in names.items()}}
+        yield replace(batch, fields=fields)
+
+
+def _is_in_time_order(card: ModelCard, source: Source) -> bool:
+    """Reads only the times. The pass that scores reports any bad rows."""
+    with open_table(
+        replace(source, on_skip=None, skip_bad_rows=True),
+        inputs=Schema(clock=card.features.clock),
+        card_roles=Roles(time=card.roles.time),
+        labels=False,
+    ) as table:
+        order = TimeOrder()
+        try:
+            return all(order.first_late(batch) is None for batch in table)
+        except FraudstreamError:
+            return True
+
+
+def _checked_for_time_order(batches: Iterator[Batch], name: str) -> Iterator[Batch]:
+    order = TimeOrder()
+    for batch in batches:
         if (number := order.first_late(batch)) is not None:
             raise FraudstreamError(
-                f"{table.name}, data row {number}: earlier than a row before it, and "
+                f"{name}, data row {number}: earlier than a row before it, and "
                 "history needs time order: sort the rows, or give a file and not a pipe"
             )
-        return streaming(batch)
-
-    def read_again() -> Iterator[Batch]:
-        with open_for(card, replace(source, on_skip=None), keep) as again:
-            yield from again
-
-    if source.is_pipe:
-        return checked
-    if all(order.first_late(batch) is None for batch in read_again()):
-        return streaming
-    whole = Batch.concatenate([batch.with_roles_only() for batch in read_again()])
-    features, positions = all_features(spec, whole), whole.positions
-    return lambda batch: features[positions.searchsorted(batch.positions)]
+        yield batch

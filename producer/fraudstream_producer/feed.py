@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.batch import Batch
 from fraudstream.batch.schema import Schema
+from fraudstream.batch.time_order import TimeOrder
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream.features.history.offline import TimeOrder
 from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.tables import open_for
 from fraudstream.tables import Source, Table, open_table

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fraudstream.features.history.batches import (
     LIVE_RUN,
+    FullOutcomes,
     Integers,
     Keys,
-    FullOutcomes,
     Transactions,
     hashed,
     in_parts,

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fraudstream.features.windows.history import EntityHistory
 
 
-
 @dataclass(frozen=True)
 class Definition:
     """One feature. Equal definitions give equal columns."""

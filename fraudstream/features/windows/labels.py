@@ -165,7 +165,11 @@ class Labels:
         self._enter(news[fixes], kinds, news.times[fixes], replaces[fixes])
 
     def _enter(
-        self, of: Events, kind: EntryKind | Integers, times: Floats, replaces: Floats | float = np.nan
+        self,
+        of: Events,
+        kind: EntryKind | Integers,
+        times: Floats,
+        replaces: Floats | float = np.nan,
     ) -> None:
         keys = {**of.keys, KIND: np.full(len(of), kind, np.uint64)}
         values = {**of.values, REPLACES: np.full(len(of), replaces)}

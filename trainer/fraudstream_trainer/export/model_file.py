@@ -129,7 +129,9 @@ def model_file(graph: onnx.ModelProto, card: ModelCard, learnt_rows: RowSet) -> 
     """The bytes of the finished file. `card.version` must be `BLANK_VERSION`."""
     model = onnx.ModelProto()
     model.CopyFrom(graph)
-    unsaid = {name for name in ("stored_schema", "derived", "history") if getattr(card, name) is None}
+    unsaid = {
+        name for name in ("stored_schema", "derived", "history") if getattr(card, name) is None
+    }
     helper.set_model_props(
         model,
         {CARD_KEY: card.model_dump_json(exclude=unsaid), LEARNT_ROWS_KEY: learnt_rows.encode()},

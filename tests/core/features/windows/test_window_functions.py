@@ -12,7 +12,7 @@ from fraudstream.features.windows import changelog, store
 from fraudstream.features.windows.definitions import FUNCTIONS, Definition
 from fraudstream.features.windows.events import Events
 from fraudstream.features.windows.store import WindowStore
-from tests.core.windows.reference import Outcome, Payment, as_events, as_outcomes, expected
+from tests.core.features.windows.reference import Outcome, Payment, as_events, as_outcomes, expected
 
 DELAY, WAIT, LATENESS = 5, 12, 8
 SHOPS = [0, 1 << 20, 2 << 20, 3 << 40]

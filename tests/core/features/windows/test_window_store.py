@@ -12,7 +12,7 @@ from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.events import Events, Outcomes
 from fraudstream.features.windows.hashing import hashed, hashed_ids
 from fraudstream.features.windows.store import WindowStore
-from tests.core.windows.reference import Outcome, Payment, as_events, as_outcomes
+from tests.core.features.windows.reference import Outcome, Payment, as_events, as_outcomes
 
 COUNT = Definition("window_count", "card", window=100)
 LABELS = [Definition(name, "card", window=100) for name in ("known_outcomes", "known_frauds")]

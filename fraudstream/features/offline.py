@@ -1,0 +1,62 @@
+"""Reads the windows of a table's rows as a stream in time order would see them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from fraudstream.batch.batch import Batch
+from fraudstream.features.store import AddedRows, FeatureStore
+from fraudstream.features.values import WindowValues
+
+
+def add_labelled(store: FeatureStore, batch: Batch) -> AddedRows:
+    """Add a table's rows. Each fraud becomes known at the end of the label delay.
+
+    The other rows need no outcome, because they count as genuine from then on.
+    """
+    if batch.labels is not None and len(frauds := batch[np.flatnonzero(batch.labels == 1)]):
+        assert frauds.times is not None
+        store.add_outcomes(frauds, frauds.times + store.plan.label_delay)
+    return store.add(batch)
+
+
+def load_history(store: FeatureStore, batches: Iterable[Batch], until: float) -> list[Batch]:
+    """Add the rows before a time, and return those at exactly that time without adding them.
+
+    The table that begins at `until` may hold these too, and there they must not look like repeats.
+    """
+    ties = []
+    for batch in batches:
+        assert batch.times is not None
+        add_labelled(store, batch[np.flatnonzero(batch.times < until)])
+        store.expire(until)
+        if len(tied := np.flatnonzero(batch.times == until)):
+            ties.append(batch[tied])
+    return ties
+
+
+def read_in_time_order(
+    store: FeatureStore, batches: Iterable[Batch], ties: Sequence[Batch] = ()
+) -> Iterator[tuple[Batch, WindowValues]]:
+    """For batches in time order. The store keeps only what its windows need."""
+    for batch in _cut_between_times(batches):
+        added = add_labelled(store, batch)
+        for tied in ties:
+            add_labelled(store, tied)
+        yield batch, store.read(added)
+        store.expire()
+        ties = ()
+
+
+def _cut_between_times(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same rows, in batches that never separate rows of one time."""
+    held: list[Batch] = []
+    for batch in batches:
+        assert batch.times is not None
+        cut = int(batch.times.searchsorted(batch.times[-1]))
+        if cut or (held and held[-1].times[-1] < batch.times[0]):  # type: ignore[index]
+            yield Batch.concatenate([*held, batch[:cut]])
+            held = []
+        held.append(batch[cut:])
+    if held:
+        yield Batch.concatenate(held)
