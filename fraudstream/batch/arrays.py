@@ -29,10 +29,12 @@ def from_numpy(values: NDArray[Any]) -> pa.Array:
 
 
 def from_texts(texts: Iterable[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    cells = texts.tolist() if isinstance(texts, np.ndarray) else list(texts)
+    joined = "".join(cells)
+    sizes = map(len, cells if joined.isascii() else map(str.encode, cells))
+    offsets = np.cumsum([0, *sizes], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers)
 
 
 def to_texts(array: pa.Array) -> NDArray[np.object_]:

@@ -43,7 +43,7 @@ def find_dialect(text: str, name: str) -> Dialect:
     lines_before_data = place.stop - 1 if has_header else place.start - 1
     width = len(header)
     sample = [row[:width] for row in rows if len(row) >= width >= width_of(row) and row != header]
-    return Dialect(delimiter, _decimal_mark(sample), header, lines_before_data, sample)
+    return Dialect(delimiter, decimal_mark(sample), header, lines_before_data, sample)
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -80,7 +80,7 @@ def _sniff(lines: Sequence[str]) -> str | None:
     return None
 
 
-def _decimal_mark(sample: Sequence[Sequence[str]]) -> str:
+def decimal_mark(sample: Sequence[Sequence[str]]) -> str:
     """The mark that most fractions use. An ambiguous cell such as 1,234 is not counted."""
     marks = [
         fraction[1]

@@ -12,7 +12,7 @@ from fraudstream.tables.lines import Lines
 from fraudstream.tables.source import Source
 from fraudstream.tables.unpacking import unpack
 
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[])')
+JSON_START = re.compile(r'(?:\s*(?:#|//|```).*\n)*+\s*(\{\s*["}]|\[\s*[{\[])')
 ARFF_START = re.compile(r"(?:\s*%.*\n)*+\s*@relation\s", re.IGNORECASE)
 
 

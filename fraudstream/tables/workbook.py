@@ -8,6 +8,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.cells import SAMPLE_ROWS, Kind
+from fraudstream.tables.dialect import decimal_mark
 from fraudstream.tables.header import MAX_TITLE_LINES, column_names, listed, starts_table
 from fraudstream.tables.rows import Row, RowFormat, as_text
 
@@ -27,6 +28,10 @@ class Workbook(RowFormat):
                 "damaged, remove its password if it has one, or save the sheet as CSV"
             ) from error
         self._number, last = 0, (sheet.end or (0, 0))[0] + 1
+        start_of_sheet = islice(sheet.iter_rows(), SAMPLE_ROWS)
+        self.decimal = decimal_mark(
+            [[c for c in row if isinstance(c, str)] for row in start_of_sheet]
+        )
         rows = self._read(sheet)
         first = list(islice(rows, SAMPLE_ROWS))
         if not first:
@@ -49,7 +54,7 @@ class Workbook(RowFormat):
     def _read(self, sheet: CalamineSheet) -> Iterator[Row]:
         rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
         for self._number, values in enumerate(rows, 1):
-            cells = list(map(_text, values))
+            cells = [_text(value, self.decimal) for value in values]
             if any(map(str.strip, cells)):
                 yield Row(self._number, cells, ",".join(cells))
 
@@ -59,17 +64,24 @@ def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> Cala
         return book.get_sheet_by_name(wanted)
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if wanted is None and len(names) > 1:
-        names = [each for each in names if book.get_sheet_by_name(each).height] or names[:1]
+        names = [each for each in names if _holds_table(book.get_sheet_by_name(each))] or names[:1]
     if wanted is None and len(names) == 1:
         return book.get_sheet_by_name(names[0])
     problem = "has several sheets" if wanted is None else f"has no sheet {wanted}"
     raise UsageError(f"{name} {problem}: choose among {listed(names)} with --sheet")
 
 
-def _text(cell: Any) -> str:
+def _holds_table(sheet: CalamineSheet) -> bool:
+    """An empty sheet does not, and neither does one with only a column of notes."""
+    return sheet.height > 1 and sheet.width > 1
+
+
+def _text(cell: Any, decimal: str) -> str:
     """A workbook stores every number as a float. An error cell shows its text, such as #REF!."""
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0") if abs(cell) < LEAST_OF_16_DIGITS else f"{cell:.1f}"
+        if abs(cell) >= LEAST_OF_16_DIGITS:
+            return f"{cell:.1f}"
+        return repr(cell).removesuffix(".0").replace(".", decimal)
     return as_text(getattr(cell, "value", cell))
 
 

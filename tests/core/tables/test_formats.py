@@ -89,6 +89,10 @@ SAVED = {
     "JSON Lines, gzipped": gzip.compress(jsonl().encode()),
     "JSON Lines from PowerShell": jsonl().replace("\n", "\r\n\r\n").encode("utf-16"),
     "JSON Lines, mixed letter case": jsonl().replace('"card": 7', '"Card": 7').encode(),
+    "workbook with notes": workbook(notes=[["Read me"], ["April"]], pay=[NAMES, *ROWS]),
+    "workbook with a decimal comma": workbook(
+        pay=[NAMES, *([("12,50" if c == 12.5 else c) for c in row] for row in ROWS)]
+    ),
     "ARFF": arff().encode(),
     "workbook": workbook(pay=[NAMES, *ROWS]),
     "workbook with a title": workbook(
@@ -120,6 +124,7 @@ BAD = {
         [NAMES, *changed("card", 4.01e15)]
     ),
     "line 2: is not valid JSON": jsonl(ROWS[:2])[:-9],
+    "line 1: is not valid JSON": "# April\n" + jsonl(ROWS[:1]),
     "line 2: is not a JSON object": jsonl(ROWS[:1]) + "[1]",
     "line 2, column amount: 'true' is not a number": jsonl(changed("amount", True)),
     "line 12: has a value that its @attribute line does not list": arff(changed("city", "Leeds")),
@@ -147,7 +152,7 @@ def test_arff_goes_on_after_a_bad_row(tmp_path):
 UNREADABLE = {
     "not one object on each line": json.dumps([{"a": 1}], indent=1),
     "line 5: the ARFF header cannot be read": arff().replace("card numeric", "card money"),
-    "several sheets: choose among notes, pay": workbook(notes=[["x"]], pay=[NAMES, *ROWS]),
+    "several sheets: choose among notes, pay": workbook(notes=[NAMES, NAMES], pay=[NAMES, *ROWS]),
     "cannot be read as an Excel workbook": b"\xd0\xcf\x11\xe0" + bytes(600),
     "is empty": workbook(),
 }
@@ -160,7 +165,9 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, named):
 
 
 def test_a_sheet_is_chosen_by_name(tmp_path):
-    assert_are_the_rows(read(tmp_path, workbook(notes=[["x"]], pay=[NAMES, *ROWS]), sheet="pay"))
+    assert_are_the_rows(
+        read(tmp_path, workbook(notes=[NAMES, NAMES], pay=[NAMES, *ROWS]), sheet="pay")
+    )
 
 
 def test_a_workbook_above_the_limit_is_refused(tmp_path, monkeypatch):
