@@ -74,7 +74,7 @@ class Decoder:
         by_role = {name: Field("entity", at > 0) for at, name in enumerate(roles.entities)}
         by_role |= {roles.time: Field("time")} if roles.time else {}
         by_role |= {roles.amount: Field("number")} if roles.amount else {}
-        own = {column.name: Field(column.kind, column.optional) for column in schema.columns}
+        own = {column.name: Field(column.value_kind, column.optional) for column in schema.columns}
         self._validated = own | (by_role | own if history else {})
         self._shown = {
             name: field for name, field in by_role.items() if name not in self._validated
@@ -82,7 +82,9 @@ class Decoder:
         self._id_names = list(dict.fromkeys(["id", roles.id or "id"]))
         fields = dict.fromkeys([*self._id_names, "run"], Field("id")) | by_role | self._validated
         self._required = [name for name, field in self._validated.items() if not field.optional]
-        self._numbers = tuple(name for name in self._required if fields[name].kind == "number")
+        self._numbers = tuple(
+            name for name in self._required if fields[name].kind in ("number", "binary")
+        )
         self._others = [name for name in self._validated if name not in self._numbers]
         optional = [column for column in schema.columns if column.optional]
         mostly_optional = 2 * len(optional) > len(schema.columns)

@@ -39,7 +39,7 @@ def predictions(
 ) -> Iterator[Predictions]:
     """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time."""
     pipeline = Pipeline(model)
-    with score_table(pipeline, source, keep) as (table, results):
+    with score_table(pipeline, source, keep, labels=False) as (table, results):
         kept = _kept_names(table, reasons)
         for result in results:
             columns = {

@@ -1,6 +1,7 @@
 """Reads one sheet of an Excel workbook with calamine, which holds the whole sheet in memory."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -60,13 +61,14 @@ class Workbook(RowFormat):
 
 
 def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted in book.sheet_names:
-        return book.get_sheet_by_name(wanted)
+        return load(wanted)
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if wanted is None and len(names) > 1:
-        names = [each for each in names if _holds_table(book.get_sheet_by_name(each))] or names[:1]
+        names = [each for each in names if _holds_table(load(each))] or names[:1]
     if wanted is None and len(names) == 1:
-        return book.get_sheet_by_name(names[0])
+        return load(names[0])
     problem = "has several sheets" if wanted is None else f"has no sheet {wanted}"
     raise UsageError(f"{name} {problem}: choose among {listed(names)} with --sheet")
 

@@ -35,6 +35,8 @@ class Evaluation(Displayable):
     """Quality figures by name, such as `precision`. It is empty if the table has no labels."""
     drift: Drift | None
     """`None` if there are too few rows to measure it."""
+    unlabelled_rows_left_out: int = 0
+    """Rows whose label is not known yet. They count for the drift, but not for the figures."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that `fraudstream evaluate --json` prints."""
@@ -44,6 +46,7 @@ class Evaluation(Displayable):
             "review_cost": self.card.review_cost,
             "rows": self.rows,
             "learnt_rows_left_out": self.learnt_rows_left_out,
+            "unlabelled_rows_left_out": self.unlabelled_rows_left_out,
             **self.figures,
             "drift": msgspec.to_builtins(self.drift),
         }
@@ -58,7 +61,7 @@ class Evaluation(Displayable):
 
 def _left_out(card: ModelCard, count: int, rows: int) -> str:
     if not count:
-        return f"The model learnt from none of these {rows:,} rows, so all of them count."
+        return f"The model learnt from none of these {rows:,} rows."
     or_gap = " or which fall in a gap for its label delay" if card.history else ""
     return f"Left out {count:,} of {rows:,} rows, which the model learnt from{or_gap}."
 
@@ -68,7 +71,7 @@ def evaluate_model(
 ) -> Evaluation:
     """Read the table a batch at a time, keeping only the label, alert and amount of new rows."""
     labels, scores, alerts, amounts = [], [], [], []
-    seen, drift_sample = 0, None
+    seen, left_out, unlabelled, drift_sample = 0, 0, 0, None
     with score_table(Pipeline(model), source) as (table, results):
         for result in results:
             rows, inputs = result.batch, result.inputs
@@ -77,30 +80,36 @@ def evaluate_model(
                     f"{no_label(table.name)}, or give --label none to measure only drift"
                 )
             new = ~model.learnt_from(inputs, rows.times)
+            left_out += int((~new).sum())
             if rows.labels is not None:
-                labels.append(rows.labels[new].astype(np.bool_))
-            scores.append(result.scores[new])
-            alerts.append(result.alerts[new])
-            if rows.amounts is not None:
-                amounts.append(rows.amounts[new])
+                unlabelled += int((new & ~rows.has_label).sum())
+            if rows.labels is not None and (measured := new & rows.has_label).any():
+                labels.append(rows.labels[measured].astype(np.bool_))
+                scores.append(result.scores[measured])
+                alerts.append(result.alerts[measured])
+                if rows.amounts is not None:
+                    amounts.append(rows.amounts[measured])
             more = DriftSample.of(model.card, inputs[new], result.scores[new])
             drift_sample = more if drift_sample is None else drift_sample.plus(more)
             seen += len(new)
             progress(table.fraction_read(), f"{seen:,} rows")
-    left_out = seen - sum(map(len, scores))
     if left_out == seen:
         cause = f"the model learnt from all {seen:,} rows of" if seen else "there are no rows in"
         raise FraudstreamError(
             f"{cause} {table.name}: evaluate it on labelled rows that it has not seen"
         )
     log.info("%s", _left_out(model.card, left_out, seen))
+    if unlabelled:
+        log.warning(
+            "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{seen:,}"
+        )
     drift = drift_sample.drift() if drift_sample else None
     if not labels:
-        return Evaluation(model.card, seen, left_out, {}, drift)
+        return Evaluation(model.card, seen, left_out, {}, drift, unlabelled)
     figures = measure(
         np.concatenate(labels),
         np.concatenate(scores),
         np.concatenate(alerts),
         np.concatenate(amounts) if amounts else None,
     )
-    return Evaluation(model.card, seen, left_out, figures, drift)
+    return Evaluation(model.card, seen, left_out, figures, drift, unlabelled)
