@@ -15,7 +15,7 @@ CONTEXT = click.Context(fraudstream, show_default=True)
 SHARED = {
     "Kafka options": "bootstrap kafka-config client topic alerts-topic dead-letter-topic "
     "outcomes-topic statistics-topic partitions give-up-after",
-    "File options": "label time amount id entity drop encoding sheet dates skip-bad-rows",
+    "File options": "label time amount id entity drop mapping encoding sheet dates skip-bad-rows",
 }
 
 

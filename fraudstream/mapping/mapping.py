@@ -51,6 +51,10 @@ class FieldMapping:
             paths[path] = kind if paths.get(path, kind) == kind else "any"
         return paths
 
+    def reads_as_number(self, path: ColumnPath) -> bool:
+        """Whether every use of the path needs a number, so that it may be parsed as one."""
+        return self._kinds.get(path) == "number"
+
     def filter(
         self, cells: ReadCells, rows: Indexes, validator: Validator
     ) -> tuple[Indexes, dict[int, Problem]]:
@@ -86,6 +90,10 @@ class FieldMapping:
             for at, cell in enumerate(computed.tolist())
         ]
         return objects(marked)
+
+    @cached_property
+    def _kinds(self) -> dict[ColumnPath, str]:
+        return self.paths(dict.fromkeys(self.fields, "any"))
 
     @cached_property
     def _by_folded(self) -> dict[str, Expression]:

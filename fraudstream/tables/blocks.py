@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fraudstream.tables.cells import Kind, Problems
 
@@ -22,6 +24,8 @@ class Block:
     malformed: Problems = field(default_factory=dict)
     file: "Format | None" = None
     """The file that holds these rows, if the table is a folder."""
+    kept: NDArray[np.bool_] | None = None
+    """With a mapping: which of the file's rows passed its filter, and so are in this block."""
 
 
 class Format(Protocol):

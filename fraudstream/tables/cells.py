@@ -62,7 +62,7 @@ def convert(
     cells: pa.Array, kind: Kind, validator: Validator, *, optional: bool
 ) -> tuple[NDArray[Any], Problems]:
     """The column as a batch holds it, and a sentence about each bad cell."""
-    raw = _unpacked(cells, kind, validator.decimal)
+    raw = raw_cells(cells, kind, validator.decimal)
     value_kind = VALUE_KINDS.get(kind, "category")
     values, problems = validator.convert(raw, value_kind, optional=optional)
     texts = as_texts(cells).to_pylist() if problems else []
@@ -74,7 +74,7 @@ def convert(
     }
 
 
-def _unpacked(cells: pa.Array, kind: Kind, decimal: str) -> NDArray[Any]:
+def raw_cells(cells: pa.Array, kind: Kind, decimal: str) -> NDArray[Any]:
     """Numbers or timestamps where Arrow can read the whole column as such, and otherwise text."""
     is_float = pa.types.is_floating(cells.type)
     wants_numbers = kind in (Kind.NUMBER, Kind.BINARY, Kind.EPOCH, Kind.LABEL)

@@ -9,6 +9,7 @@ from fraudstream.batch.roles import Roles
 from fraudstream.batch.times import DateOrder
 
 if TYPE_CHECKING:
+    from fraudstream.mapping.mapping import FieldMapping
     from fraudstream.tables.blocks import Format
 
 STANDARD_STREAM = Path("-")
@@ -39,6 +40,9 @@ class Source:
     """A DataFrame to read in place of a file. `path` then only names it in messages."""
     sheet: str | None = None
     """Which sheet to read, if the file is a workbook that has several."""
+    mapping: "FieldMapping | None" = None
+    on_filtered: Callable[[int], None] | None = None
+    """Is told how many rows the mapping's filter has skipped so far in one reading of the file."""
 
     @property
     def is_pipe(self) -> bool:

@@ -1,7 +1,7 @@
 """Reads a table as batches of validated rows. A bad row stops the reading or is skipped."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fraudstream.batch.batch import UNKNOWN_LABEL, Batch, LazyColumn, as_labels, objects
 from fraudstream.batch.roles import NO_COLUMN, Roles
 from fraudstream.batch.schema import Schema
+from fraudstream.batch.times import Clock
 from fraudstream.batch.validation import Validator
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block, Format
@@ -44,14 +45,31 @@ def open_table(
     `events`, every row needs a time and its first entity. Without `labels`, the label is read only
     if it is in `keep`.
     """
-    with open_format(source) as file:
-        inference = TypeInference(file, None if source.is_pipe else partial(open_format, source))
-        schema = None if inputs is None else Schema.of(inputs)
+    schema = None if inputs is None else Schema.of(inputs)
+    open_file = _opener(source, schema, card_roles or Roles(), keep)
+    with open_file() as file:
+        inference = TypeInference(file, None if source.is_pipe else open_file)
         yield Table(
             source,
             file,
             select_columns(inference, source, schema, card_roles, keep, events, labels),
         )
+
+
+def _opener(
+    source: Source, schema: Schema | None, trained: Roles, keep: Sequence[str]
+) -> Callable[[], AbstractContextManager[Format]]:
+    if source.mapping is None:
+        return partial(open_format, source)
+
+    from fraudstream.mapping.tables import open_mapped
+
+    needed = [*keep, *(schema.names if schema else ()), source.roles.label]
+    for roles in (source.roles, trained):
+        needed += [roles.time, roles.amount, roles.id, *roles.entities]
+    trained_order = schema.clock.date_order if schema and schema.clock else None
+    clock = Clock(date_order=source.date_order or trained_order)
+    return partial(open_mapped, source, None if schema is None else [*filter(None, needed)], clock)
 
 
 @dataclass(frozen=True)
@@ -83,18 +101,28 @@ class Table:
 
     def __iter__(self) -> Iterator[Batch]:
         """Yield batches that are never empty. The rows before a bad row arrive before its error."""
-        seen = 0
+        seen = filtered = 0
         kinds = {column.position: column.kind for column in self._read}
         for block in self._file.blocks(kinds or {0: Kind.TEXT}):
+            offsets = np.arange(len(block.lines)) if block.kept is None else block.kept.nonzero()[0]
+            numbers = offsets.astype(np.int64) + (seen + filtered + 1)
+            filtered += 0 if block.kept is None else len(block.kept) - len(offsets)
+            if filtered and self._source.on_filtered:
+                self._source.on_filtered(filtered)
             if not block.lines:
                 continue
-            rows, faults = self._check(block, seen + 1)
+            rows, faults = self._check(block, numbers)
             seen += len(rows)
             if faults and not self._source.skip_bad_rows:
                 first = min(faults)
                 yield from in_batches(rows[:first])
                 raise self._refusal(block, first, faults[first])
             yield from in_batches(self._skip(rows, block, faults) if faults else rows)
+        if filtered and not seen:
+            raise FraudstreamError(
+                f"{self.name}: none of its {filtered:,} rows passes the mapping's where; "
+                "correct the condition"
+            )
         if not seen:
             raise FraudstreamError(f"{self.name} has a header but no rows")
         if seen == self.skipped:
@@ -126,7 +154,7 @@ class Table:
         """It is `None` for a pipe, whose length is not known."""
         return self._file.fraction_read()
 
-    def _check(self, block: Block, first_number: int) -> tuple[Batch, dict[int, RowError]]:
+    def _check(self, block: Block, numbers: NDArray[np.int64]) -> tuple[Batch, dict[int, RowError]]:
         faults = {at: RowError(None, problem) for at, problem in block.malformed.items()}
         values, validator = {}, Validator(self.clock, (block.file or self._file).decimal)
         for column in self._read:
@@ -136,7 +164,6 @@ class Table:
             )
             for at in problems.keys() - faults.keys():
                 faults[at] = RowError(column.name, problems[at])
-        numbers = np.arange(first_number, first_number + len(block.lines), dtype=np.int64)
         roles = self.roles
         batch = Batch(
             positions=numbers,

@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -14,13 +14,18 @@ from fraudstream.batch.times import DateOrder
 from fraudstream.errors import UsageError
 from fraudstream.tables.source import STANDARD_STREAM, Source
 from fraudstream_console.options.common import Command, role_options
+from fraudstream_console.options.mapping import mapping_option
 from fraudstream_console.printing.terminal import say
+
+if TYPE_CHECKING:
+    from fraudstream.mapping.mapping import FieldMapping
 
 
 def _table_options(*, required: bool) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @click.argument("data", type=click.Path(path_type=Path, readable=False), required=required)
         @role_options
+        @mapping_option
         @click.option(
             "--encoding",
             metavar="NAME",
@@ -43,6 +48,7 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
         def with_source(
             data: Path | None,
             roles: Roles,
+            mapping: "FieldMapping | None",
             encoding: str | None,
             sheet: str | None,
             dates: DateOrder | None,
@@ -50,14 +56,18 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
             **options: Any,
         ) -> Any:
             if data is None:
-                if roles != Roles() or encoding or sheet or dates or skip_bad_rows:
+                if roles != Roles() or mapping or encoding or sheet or dates or skip_bad_rows:
                     raise UsageError("the options for reading a file need one: name it as DATA")
                 return command(source=None, **options)
             source = Source(data, roles, skip_bad_rows, encoding, date_order=dates, sheet=sheet)
-            if not skip_bad_rows:
+            with ExitStack() as stack:
+                if mapping:
+                    source = stack.enter_context(
+                        _counting_filtered(replace(source, mapping=mapping))
+                    )
+                if skip_bad_rows:
+                    source = stack.enter_context(_saving_bad_rows(source))
                 return command(source=source, **options)
-            with _saving_bad_rows(source) as saving:
-                return command(source=saving, **options)
 
         return with_source
 
@@ -67,6 +77,14 @@ def _table_options(*, required: bool) -> Callable[[Command], Command]:
 table_options = _table_options(required=True)
 optional_table_options = _table_options(required=False)
 """Passes `source=None` when DATA is left out."""
+
+
+@contextmanager
+def _counting_filtered(source: Source) -> Iterator[Source]:
+    counts = {0}
+    yield replace(source, on_filtered=counts.add)
+    if count := max(counts):
+        say(f"The mapping's where skipped {count:,} other row{'s' * (count > 1)}")
 
 
 @contextmanager
