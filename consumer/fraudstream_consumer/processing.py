@@ -20,11 +20,12 @@ from fraudstream.pipeline.pipeline import NO_SCORE, Pipeline
 
 if TYPE_CHECKING:
     from fraudstream.features.history.store import FeatureStore
+    from fraudstream.mapping.mapping import FieldMapping
 
 
 @dataclass(frozen=True)
 class MessageResult:
-    """`faults` holds the refused messages by index, in order. All the others were scored."""
+    """Each message was scored, refused or filtered. `faults` goes by index, in order."""
 
     inputs: Inputs
     scores: Floats
@@ -34,6 +35,8 @@ class MessageResult:
     """The scored messages that have none of the optional columns that are usually present."""
     alerted: list[int] = field(default_factory=list, kw_only=True)
     """For each alert, the index of its message."""
+    filtered: list[int] = field(default_factory=list, kw_only=True)
+    """The other events, which the mapping's filter skipped."""
 
     @property
     def scored(self) -> int:
@@ -44,14 +47,23 @@ class MessagePipeline:
     """Decodes messages, runs the pipeline and builds the alerts. It uses no Kafka and no clock."""
 
     def __init__(
-        self, model: OnnxModel, new_schemas: NewSchemas = tuple, store: "FeatureStore | None" = None
+        self,
+        model: OnnxModel,
+        new_schemas: NewSchemas = tuple,
+        store: "FeatureStore | None" = None,
+        *,
+        mapping: "FieldMapping | None" = None,
     ) -> None:
         """A model with history needs the `store`, and adds the transactions to it."""
         card = self.card = model.card
         self._pipeline = Pipeline(model)
         self._store = store
         self._decoder = Decoder(
-            card.features, card.roles, history=card.history is not None, new_schemas=new_schemas
+            card.features,
+            card.roles,
+            history=card.history is not None,
+            new_schemas=new_schemas,
+            mapping=mapping,
         )
 
     def add_to_history(self, messages: MessageBatch) -> None:
@@ -75,7 +87,18 @@ class MessagePipeline:
             inputs, scores = np.delete(inputs, unscored, axis=0), np.delete(scores, unscored)
         faults = dict(sorted(faults.items()))
         alerted = batch.positions[result.alerts].tolist()
-        return MessageResult(inputs, scores, alerts, faults, mismatches=mismatches, alerted=alerted)
+        filtered = []
+        if len(scores) + len(faults) < (count := len(messages.values)):
+            filtered = np.delete(np.arange(count), [*batch.positions.tolist(), *faults]).tolist()
+        return MessageResult(
+            inputs,
+            scores,
+            alerts,
+            faults,
+            mismatches=mismatches,
+            alerted=alerted,
+            filtered=filtered,
+        )
 
     def _history(self, messages: MessageBatch, batch: Batch) -> Inputs:
         assert self._store is not None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from fraudstream.kafka.clients import open_processor
 from fraudstream.kafka.interface import MessageBatch, RetriableError, StartOffsets, TopicRecreated
@@ -31,6 +32,9 @@ from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity
 from fraudstream_consumer.telemetry.status import Progress, Status
 
+if TYPE_CHECKING:
+    from fraudstream.mapping.mapping import FieldMapping
+
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
@@ -44,6 +48,7 @@ class ScoreOptions:
     skip_deleted: bool = False
     divert_mismatched: bool = False
     shadow: bool = False
+    mapping: "FieldMapping | None" = None
 
 
 class Scorer:
@@ -179,7 +184,10 @@ class Scorer:
             self._model,
             self._file_watcher,
             lambda model: MessagePipeline(
-                model, PublishedSchemas(cluster).new, state.feature_store
+                model,
+                PublishedSchemas(cluster).new,
+                state.feature_store,
+                mapping=self._options.mapping,
             ),
         )
         self._connected = True

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from fraudstream.batch.batch import Floats, Indexes
 from fraudstream.batch.faults import Fault
 from fraudstream.batch.names import fold
@@ -12,6 +14,7 @@ from fraudstream.batch.validation import Cells
 
 ABSENT = float("nan")
 """Stands for a field that a message does not name. Like any NaN, it is a missing value."""
+ARRAYS = (list, tuple, np.ndarray)
 ENVELOPE_KEYS = frozenset(["schema", "payload"])
 """Kafka Connect's JSON converter wraps each record together with its schema."""
 
@@ -88,4 +91,4 @@ class FormatReader(Protocol):
 
 
 def element(array: Any, index: int) -> Any:
-    return array[index] if isinstance(array, list) and index < len(array) else ABSENT
+    return array[index] if isinstance(array, ARRAYS) and index < len(array) else ABSENT

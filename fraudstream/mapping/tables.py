@@ -15,7 +15,7 @@ from fraudstream.batch.names import fold
 from fraudstream.batch.paths import ColumnPath, format_path
 from fraudstream.batch.times import Clock
 from fraudstream.batch.validation import Cells, Problem, Validator
-from fraudstream.codecs.parsed import Wanted
+from fraudstream.codecs.parsed import ABSENT, ARRAYS, Wanted
 from fraudstream.errors import FraudstreamError
 from fraudstream.expressions import Expression
 from fraudstream.expressions.errors import hide_digits, unknown_name
@@ -30,6 +30,7 @@ from fraudstream.tables.source import Source
 
 PREVIEW_BLOCKS = 32
 """How far a pipe is read ahead to find rows that pass the filter."""
+NOT_SINGLE = (dict, bytes, *ARRAYS)
 CHOICES = ("coalesce", "nullif", "CASE", "CASE OF")
 """These pass a column's cells on, so their result may hold numbers although it is text."""
 
@@ -74,13 +75,18 @@ class MappedFormat:
             # The file's own guess is made from its first rows, which may be other events.
             if kind is None or self._mapping.where is None:
                 return kind
-        if any(isinstance(cell, dict | list | bytes) for cell in self._first_cells(name)):
+        nested = [
+            isinstance(c, NOT_SINGLE)
+            for c in self._first_cells(name)
+            if c is not None and c is not ABSENT
+        ]
+        if sum(nested) > len(nested) / 2:
             return None
         return kind_of_cells(filled(self.sample(position)), self.decimal)
 
     def sample(self, position: int) -> list[str]:
         cells = self._first_cells(self.header[position])
-        return [as_text(cell) for cell in cells if not isinstance(cell, Problem)]
+        return [as_text(cell) for cell in cells if not isinstance(cell, (Problem, *NOT_SINGLE))]
 
     def blocks(self, kinds: Mapping[int, Kind]) -> Iterator[Block]:
         names = {self.header[position]: kind for position, kind in kinds.items()}
@@ -272,7 +278,7 @@ def _to_arrow(cells: pa.Array | Cells) -> tuple[pa.Array, dict[int, str]]:
     complaints = {
         at: getattr(cell, "complaint", "holds an object or an array, but needs a single value")
         for at, cell in enumerate(cells)
-        if isinstance(cell, Problem | dict | list | bytes)
+        if isinstance(cell, (Problem, *NOT_SINGLE))
     }
     texts = ("" if at in complaints else as_text(cell) for at, cell in enumerate(cells))
     return from_texts(texts), complaints

@@ -45,6 +45,8 @@ class Statistics(msgspec.Struct, frozen=True):
     """The drift sample since the last report that had one. A crash loses the unreported part."""
     latency_sum: float = 0
     alerts_topic: str | None = None
+    filtered: int = 0
+    """Other events, which the mapping's filter skipped."""
     feed_problems: dict[str, str] = {}
     """How the feed fails to match the model now: a sentence for each check that fails, by name."""
 

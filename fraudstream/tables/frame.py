@@ -71,7 +71,12 @@ class Frame:
         for start in range(0, self._rows, BLOCK_ROWS):
             self._rows_read = end = min(start + BLOCK_ROWS, self._rows)
             cells = {position: self._array(position)[start:end] for position in kinds}
-            yield Block(cells, range(start, end), partial(_row_text, cells))
+            nested = {
+                position: self._columns[position].iloc[start:end].tolist()
+                for position, kind in kinds.items()
+                if kind is Kind.NESTED and pa.types.is_binary(cells[position].type)
+            }
+            yield Block(cells | nested, range(start, end), partial(_row_text, cells))
 
     def _array(self, position: int) -> pa.Array:
         if position not in self._arrays:
@@ -103,4 +108,8 @@ def _cell_text(cell: object) -> str:
 
 
 def _row_text(cells: Mapping[int, pa.Array], row: int) -> str:
-    return ",".join(as_texts(column[row : row + 1])[0].as_py() for column in cells.values())
+    return ",".join(
+        as_texts(column[row : row + 1])[0].as_py()
+        for column in cells.values()
+        if not pa.types.is_nested(column.type)
+    )

@@ -117,6 +117,8 @@ def replay(
 
     def announce() -> None:
         say(f"replaying to topic {settings.topic} " + (f"as run {run}" if run else "without a run"))
+        if source.mapping:
+            say("the messages hold the mapped transactions, so score them without --mapping")
         if (seconds := replayer.duration()) is not None:
             say(
                 f"at speed {speed or 1:g}, {'each lap' if loop else 'the replay'} takes "

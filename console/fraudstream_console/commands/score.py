@@ -18,6 +18,7 @@ from fraudstream_console.options.common import (
     threshold_option,
 )
 from fraudstream_console.options.kafka import group_option, kafka_options, skip_deleted_option
+from fraudstream_console.options.mapping import mapping_option
 from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, same_command, show_log, stop_signal
 
@@ -41,6 +42,7 @@ def parse_start(context: click.Context, parameter: click.Parameter, text: str) -
 @click.command(epilog="Example: fraudstream score --until-caught-up")
 @model_option("score", "The model; the shipped one unless given. Replace the file to change it.")
 @threshold_option
+@mapping_option
 @group_option("score", "Scorers in one group share the partitions.", "fraudstream-scorer")
 @click.option(
     "--start",
@@ -121,7 +123,7 @@ def score(
     status = scorer.status()
     totals = status.totals
     if as_json:
-        names = ("transactions", "alerts", "dead_letters")
+        names = ["transactions", "alerts", "dead_letters", *["filtered"] * bool(options["mapping"])]
         counts = {name: getattr(totals, name) for name in names}
         show_json(counts | {"seconds": round(time.monotonic() - started, 3)})
     else:
@@ -176,7 +178,8 @@ def warn_of_idle_workers(settings: "KafkaSettings", workers: int) -> None:
 
 def describe(status: "Status") -> str:
     totals, lag = status.totals, f", lag {sum(status.lag.values()):,}" if status.lag else ""
+    filtered = f", {totals.filtered:,} other events skipped" if totals.filtered else ""
     return (
         f"{totals.transactions:,} scored, {totals.alerts:,} alerts, "
-        f"{totals.dead_letters:,} dead letters{lag}"
+        f"{totals.dead_letters:,} dead letters{filtered}{lag}"
     )

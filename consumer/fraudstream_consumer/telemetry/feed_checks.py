@@ -31,6 +31,8 @@ LOG_SECONDS = 60
 """A problem that lasts is logged again after this time."""
 
 REFUSED = "refused"
+ALL_FILTERED = "all-filtered"
+"""This check never fails a batch run, which may rightly have met only other events."""
 DIVERTED = "diverted"
 """The name of the check for the refusals that the user allowed with `--divert-mismatched`."""
 
@@ -59,6 +61,7 @@ class FeedMonitor:
             }
         else:
             self._checks = {"wrong-columns": WrongColumns(), REFUSED: RefusalShare(causes)}
+        self._checks[ALL_FILTERED] = AllFiltered()
         self._logged_at: dict[str, float] = {}
         self.problems: Mapping[str, str] = {}
         """What is wrong now, by the name of the check. Other threads may read it."""
@@ -90,7 +93,7 @@ class WrongColumns:
     """Stops a scorer that has the wrong model or topic before it dead-letters the whole feed.
 
     It counts the messages that lack a column since the last one that was scored.
-    Messages that cannot be parsed are not counted.
+    Messages that cannot be parsed, and those that a mapping filters out, are not counted.
     """
 
     def __init__(self) -> None:
@@ -99,10 +102,12 @@ class WrongColumns:
     def check(self, batch: MessageBatch, result: MessageResult, now: float) -> None:
         last = -1
         faults = dict.fromkeys(result.mismatches, ALL_MISSING) | result.faults
-        for index, fault in sorted(faults.items()):
+        for index in sorted([*faults, *result.filtered]):
             if index != last + 1:
                 self._in_a_row = 0
             last = index
+            if (fault := faults.get(index)) is None:
+                continue
             self._in_a_row += fault.cause in MISMATCH_CAUSES
             if self._in_a_row >= MISMATCH_LIMIT:
                 raise WrongFeed(
@@ -111,6 +116,23 @@ class WrongColumns:
                 )
         if last != len(batch.values) - 1:
             self._in_a_row = 0
+
+
+class AllFiltered:
+    """Reports a mapping whose filter has never let a message pass, as with a misspelled path."""
+
+    def __init__(self) -> None:
+        self._messages = self._filtered = 0
+
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
+        self._messages += len(batch.values)
+        self._filtered += len(result.filtered)
+        if self._filtered < max(self._messages, MISMATCH_LIMIT):
+            return None
+        return (
+            f"none of the {self._filtered:,} messages so far passes the mapping's where: "
+            "check the condition, --mapping and --topic"
+        )
 
 
 class BatchCounts(NamedTuple):
@@ -131,10 +153,12 @@ class RefusalShare:
     def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
         causes = (fault.cause for fault in result.faults.values())
         refusals: Counter[str] = Counter(cause for cause in causes if cause in self._causes)
-        self._window.append(BatchCounts(now, len(batch.values), refusals))
-        self._messages += len(batch.values)
+        # Other events would otherwise hide the refusal of every transaction among them.
+        if messages := len(batch.values) - len(result.filtered):
+            self._window.append(BatchCounts(now, messages, refusals))
+        self._messages += messages
         self._refusals.update(refusals)
-        while self._can_drop(self._window[0], now):
+        while self._window and self._can_drop(self._window[0], now):
             oldest = self._window.popleft()
             self._messages -= oldest.messages
             self._refusals.subtract(oldest.refusals)
@@ -164,5 +188,7 @@ def batch_run_problem(
     """Why a batch run has failed: it refused too much overall, or it ended with a problem."""
     allowed = MISMATCH_CAUSES if divert_mismatched else frozenset()
     counted = Counter({cause: count for cause, count in refusals.items() if cause not in allowed})
-    remaining = (problem for name, problem in problems.items() if name != DIVERTED)
+    remaining = (
+        problem for name, problem in problems.items() if name not in (DIVERTED, ALL_FILTERED)
+    )
     return too_many_refusals(counted, scored + refusals.total()) or next(remaining, None)

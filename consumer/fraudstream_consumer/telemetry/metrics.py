@@ -20,6 +20,7 @@ COUNTERS = {
     "transactions": "Transactions scored and committed.",
     "alerts": "Alerts published.",
     "dead_letters": "Messages refused and sent to the dead-letter topic.",
+    "filtered": "Other events, which the mapping's filter skipped.",
 }
 
 

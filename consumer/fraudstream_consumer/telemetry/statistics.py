@@ -44,6 +44,7 @@ class StatisticsCollector:
         if not count:
             return
         self._alerts += len(result.alerts)
+        self._filtered += len(result.filtered)
         self._causes += [fault.cause for fault in result.faults.values()]
         self._scores.append(result.scores)
         for start in range(0, count, LATENCY_SAMPLE_STEP):
@@ -82,6 +83,7 @@ class StatisticsCollector:
             feed_problems=dict(feed_problems),
             transactions=len(scores),
             alerts=self._alerts,
+            filtered=self._filtered,
             dead_letters=dict(Counter(self._causes)),
             lag=lag,
             scores=bins.tolist(),
@@ -107,7 +109,7 @@ class StatisticsCollector:
 
     def clear_counts(self) -> None:
         """The drift sample is kept, because it covers several commits."""
-        self._alerts = 0
+        self._alerts = self._filtered = 0
         self._causes: list[str] = []
         self._scores = [np.empty(0)]
         self._latencies = [0] * (len(LATENCY_EDGES) + 1)

@@ -17,6 +17,7 @@ class Totals:
     latencies: Counter[int] = field(default_factory=Counter)
     """The count in each bin of `LATENCY_EDGES`."""
     latency_sum: float = 0
+    filtered: int = 0
 
     @property
     def dead_letters(self) -> int:
@@ -75,6 +76,7 @@ class Progress:
                 Counter(report.dead_letters),
                 Counter(dict(enumerate(report.latencies))),
                 report.latency_sum,
+                report.filtered,
             )
             if (newer := report.sighting) is not None:
                 older = samples.get(report.model.version)

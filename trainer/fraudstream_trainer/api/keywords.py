@@ -15,6 +15,7 @@ from fraudstream.batch.roles import Roles
 from fraudstream.batch.times import DateOrder
 from fraudstream.durations import DURATION_ADVICE, duration_seconds
 from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.mapping.file import load_mapping
 from fraudstream.tables.frame import Frame, column_name
 from fraudstream.tables.selection import USUAL_NAMES
 from fraudstream.tables.source import BadRow, Source
@@ -29,7 +30,7 @@ Columns: TypeAlias = str | int | Iterable[Hashable]
 OPTION = re.compile(
     r"--(?P<name>label-delay|label|time|amount|id|entity|drop|keep|dates|encoding|skip-bad-rows"
     r"|model|seed|test-fraction|split|train-from|policy|min-precision|alert-budget|review-cost"
-    r"|threshold|sheet)(?![\w-])"
+    r"|threshold|sheet|mapping)(?![\w-])"
     r"(?: (?P<value>none\b|(?!(?:and|or) )(?:'[^']+'|[^\s']+?)(?=[,;:)] |\)?$| or | and --| --)))?"
 )
 """An option in an error message. A word after it is its value only if that word ends a clause."""
@@ -44,6 +45,7 @@ class TableKeywords(TypedDict, total=False):
     id: Hashable
     entities: Columns
     drop: Columns
+    mapping: FilePath | None
     encoding: str | None
     sheet: str | None
     dates: DateOrder | None
@@ -62,6 +64,11 @@ def open_source(data: Data, keywords: TableKeywords, needed: Iterable[str]) -> I
         raise UsageError(f"--dates is {dates!r}: choose from {', '.join(get_args(DateOrder))}")
     named = {role: column_name(n) for role in USUAL_NAMES if (n := keywords.get(role)) is not None}
     entities, drop = names(keywords.get("entities", ())), names(keywords.get("drop", ()))
+    mapping = None
+    if (mapping_file := keywords.get("mapping")) is not None:
+        mapping = load_mapping(Path(mapping_file).expanduser())
+        read = mapping.paths(dict.fromkeys(mapping.fields, "any"))
+        needed = [*needed, *(str(path[0]) for path in read)]
     if isinstance(data, str | os.PathLike):
         path, frame = Path(data).expanduser(), None
     elif isinstance(data, pd.DataFrame):
@@ -70,6 +77,7 @@ def open_source(data: Data, keywords: TableKeywords, needed: Iterable[str]) -> I
     else:
         raise TypeError(f"data must be a pandas DataFrame or a path, not {type(data).__name__}")
     skipped: dict[tuple[str, int], str] = {}
+    filtered: set[int] = set()
 
     def on_skip(row: BadRow) -> None:
         skipped[row.file, row.line] = row.problem
@@ -83,7 +91,11 @@ def open_source(data: Data, keywords: TableKeywords, needed: Iterable[str]) -> I
         on_skip=on_skip,
         date_order=dates,
         frame=frame,
+        mapping=mapping,
+        on_filtered=filtered.add,
     )
+    if filtered:
+        log.info("The mapping's where skipped %d of the rows of %s.", max(filtered), path)
     if skipped:
         first = skipped[min(skipped)]
         log.warning("Skipped %d of the rows of %s. The first: %s.", len(skipped), path, first)

@@ -33,8 +33,8 @@ class Model(Displayable):
 
     The model remembers the roles of the columns that it was trained on. If your data names them
     differently, give `predict` or `evaluate` the keywords of `fraudstream.train` for reading a
-    table: `label`, `time`, `amount`, `id`, `entities`, `drop`, `encoding`, `sheet`, `dates`
-    and `skip_bad_rows`.
+    table: `label`, `time`, `amount`, `id`, `entities`, `drop`, `mapping`, `encoding`, `sheet`,
+    `dates` and `skip_bad_rows`.
     """
 
     def __init__(self, content: bytes, name: str) -> None:
@@ -67,7 +67,7 @@ class Model(Displayable):
         Returns:
             The columns `id`, `score` (the probability of fraud) and `alert` (1 or 0). The rows
             have the order and the index of `data`. A file's rows are numbered from 0. Rows that
-            `skip_bad_rows` skips are absent.
+            `skip_bad_rows` or the mapping skips are absent.
 
         Raises:
             FraudstreamError: A column is missing, or a value cannot be read.

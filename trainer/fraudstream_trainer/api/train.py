@@ -59,6 +59,7 @@ def train(
         min_precision: Catch the most frauds with at least this precision.
         alert_budget: Raise at most this many alerts for each 10,000 transactions.
         review_cost: Alert when the probability times the amount exceeds this cost.
+        mapping: The path of a TOML file that turns your events or rows into transactions.
         dates: How to read a date such as 01/02/24: "day-first", "month-first" or "year-first".
         encoding: The encoding of a text file, if it is not recognised.
         sheet: The sheet to read, if the file is a workbook that has several.
