@@ -14,7 +14,7 @@ from fraudstream_consumer.telemetry.feed_checks import (
 from tests.consumer.test_processing import MODEL, NOW, batch
 from tests.topics import GENUINE, message
 
-GOOD, BAD = message(GENUINE), message(GENUINE, Amount="20")
+GOOD, BAD = message(GENUINE), message(GENUINE, Amount="twenty")
 
 
 def observe(monitor, values, now=0):
