@@ -64,11 +64,13 @@ def test_what_is_ignored_or_weakened_is_said(read, caplog):
         "session.timeout.ms=45000",
         "acks=all",
         "client.dns.lookup=use_all_dns_ips",
-        "basic.auth.user.info=key:s3cret",
+        "bearer.auth.scope=s3cret",
         "ssl.endpoint.identification.algorithm=",
     )
     ignored, weakened = caplog.messages
-    assert ignored.endswith("session.timeout.ms, acks, client.dns.lookup, basic.auth.user.info")
+    assert ignored.endswith(
+        "session.timeout.ms, acks, client.dns.lookup, bearer.auth.client.secret"
+    )
     assert "turns off the check of host names" in weakened
 
 

@@ -59,6 +59,16 @@ FIXED = {
     "transactional.id": ((), "each scorer makes its own, GROUP-<random>"),
 }
 
+REGISTRY = re.compile(
+    r"""
+    schema\.registry\.(url | ssl\.(ca|certificate|endpoint|key|keystore|truststore)\.[a-z.]+)
+    | (schema\.registry\.)?(basic\.auth\.user\.info | bearer\.auth\.token)
+    | (schema\.registry\.)?(basic|bearer)\.auth\.credentials\.source
+    """,
+    re.VERBOSE,
+)
+"""The Schema Registry's settings. They are checked only when the registry is needed."""
+
 HARMLESS = re.compile(
     r"""
     (schema\.registry|basic\.auth|bearer\.auth|api\.version|broker\.version|socket|fetch)[a-z.]+
@@ -82,7 +92,7 @@ def admit(properties: Iterable[Property]) -> dict[str, Property]:
     ignored = []
     for entry in properties:
         name = ALIASES.get(entry.name, entry.name)
-        if name in USED:
+        if name in USED or REGISTRY.fullmatch(name):
             first = used.setdefault(name, entry)
             if first.value != entry.value:
                 raise entry.wrong(f"contradicts line {first.line}: keep one of the two")

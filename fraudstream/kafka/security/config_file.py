@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fraudstream.errors import UsageError
 from fraudstream.kafka.security import stores
-from fraudstream.kafka.security.allow_list import CHAINS, CREDENTIALS, KEYS, TRUST, admit
+from fraudstream.kafka.security.allow_list import CHAINS, CREDENTIALS, KEYS, REGISTRY, TRUST, admit
 from fraudstream.kafka.security.connection import Connection, Login, Secret, Tls, ssl_context
 from fraudstream.kafka.security.properties import Property, read_properties
 
@@ -45,6 +45,11 @@ class ConfigFile:
             self._value("client.id") or None,
             self._tls() if encrypted else None,
             login,
+            registry=tuple(
+                entry._replace(name=name.removeprefix("schema.registry."))
+                for name, entry in self._settings.items()
+                if REGISTRY.fullmatch(name) and (entry.value or name.endswith(HOST_NAME_CHECK))
+            ),
         )
 
     def _login(self) -> Login:

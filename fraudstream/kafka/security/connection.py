@@ -8,6 +8,8 @@ from functools import cache
 
 from cryptography.hazmat.primitives import serialization
 
+from fraudstream.kafka.security.properties import Property
+
 
 class Secret(str):
     """Text that stays out of a repr, such as that of the settings which kafka-python logs."""
@@ -45,6 +47,8 @@ class Connection:
     client_id: str | None
     tls: Tls | None
     login: Login | None
+    registry: tuple[Property, ...] = ()
+    """The Schema Registry's settings, without the prefix `schema.registry.` in their names."""
 
     @property
     def protocol(self) -> str:
