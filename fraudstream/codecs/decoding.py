@@ -80,6 +80,8 @@ class Decoder:
             name: field for name, field in by_role.items() if name not in self._validated
         }
         self._id_names = list(dict.fromkeys(["id", roles.id or "id"]))
+        if mapping:  # A gateway's own `id` is often that of the event, so a mapped one comes first.
+            self._id_names.sort(key=lambda name: mapping.expression(name) is None)
         fields = dict.fromkeys([*self._id_names, "run"], Field("id")) | by_role | self._validated
         self._required = [name for name, field in self._validated.items() if not field.optional]
         self._numbers = tuple(

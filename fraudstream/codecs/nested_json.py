@@ -10,7 +10,7 @@ from fraudstream.batch.batch import Indexes
 from fraudstream.batch.names import fold
 from fraudstream.batch.paths import ColumnPath
 from fraudstream.codecs.json import JSON_TYPES, learnable, screened
-from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted, element
+from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
 
 MOST_KEYS = 256
 """Of one object. Messages with further keys are still read, but one by one."""
@@ -111,8 +111,8 @@ class NestedJsonReader:
 
     def _step(self, parents: list[Any], path: ColumnPath) -> list[Any]:
         """The values at the path, from those at the path without its last step."""
-        if isinstance(path[-1], int):
-            return list(map(element, parents, repeat(path[-1])))
+        if isinstance(at := path[-1], int):
+            return [p[at] if type(p) is list and at < len(p) else ABSENT for p in parents]
         attributes = self._shape_at(path[:-1]).attributes
         found: list[Any] = []
         for key in self._wanted.spellings(path, tuple(attributes)):

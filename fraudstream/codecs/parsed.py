@@ -43,7 +43,8 @@ class Wanted:
         """The value at a path in nested dicts and lists, or `ABSENT`."""
         for depth, step in enumerate(path, 1):
             if isinstance(step, int):
-                record = element(record, step)
+                has_element = isinstance(record, ARRAYS) and step < len(record)
+                record = record[step] if has_element else ABSENT
             elif not isinstance(record, dict):
                 return ABSENT
             elif step in record:
@@ -88,7 +89,3 @@ class FormatReader(Protocol):
 
     def read_one(self, value: bytes) -> dict[str, Any] | Fault:
         """A message as nested dicts and lists with text keys, or why it cannot be read."""
-
-
-def element(array: Any, index: int) -> Any:
-    return array[index] if isinstance(array, ARRAYS) and index < len(array) else ABSENT

@@ -172,6 +172,13 @@ def test_a_change_feed_is_read_with_or_without_its_envelope(load):
         assert batch.field("amount").tolist() == [5, 5, 5]
 
 
+def test_a_mapped_id_comes_before_the_id_of_the_event(load):
+    mapping = load('fields.payment = "data.id"')
+    reader = Decoder(Schema.of(["amount"]), Roles(id="payment"), mapping=mapping)
+    event = {"id": "evt_1", "amount": 1, "data": {"id": "ch_1"}}
+    assert list(reader.decode(encoded([event])).batch.ids) == ["ch_1"]
+
+
 def test_avro_is_mapped_too(load):
     schema = AvroSchema.of(["cents"], ["id"])
     message = schema.header + np.float64(250).tobytes() + avro_string("a")
