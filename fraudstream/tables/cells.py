@@ -79,7 +79,7 @@ def raw_cells(cells: pa.Array, kind: Kind, decimal: str) -> NDArray[Any]:
     is_float = pa.types.is_floating(cells.type)
     wants_numbers = kind in (Kind.NUMBER, Kind.BINARY, Kind.EPOCH, Kind.LABEL)
     if is_float or (wants_numbers and pa.types.is_integer(cells.type)):
-        numbers = cells.cast(pa.float64(), safe=False)
+        numbers = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
         return to_numpy(pc.coalesce(numbers, NOT_A_NUMBER) if cells.null_count else numbers)
     if kind is Kind.TIMESTAMP and not cells.null_count and not is_numeric(cells.type):
         for arrow_type in (TIMESTAMP, pa.timestamp("us", "UTC")):

@@ -1,7 +1,6 @@
 """Decodes a text file, and delivers it in whole lines of a limited length."""
 
 import io
-import re
 from collections.abc import Iterator
 from typing import IO, Any, cast
 
@@ -82,12 +81,13 @@ class Lines:
                 f"{self._place(text[:last_line])}: longer than the limit of "
                 f"{MAX_LINE_LENGTH:,} characters; check that this file is a table"
             )
-        has_content = re.search(r'[^\s,;|"]', text)
-        self._empty_lines = 0 if has_content else self._empty_lines + text.count("\n")
+        end = len(text.rstrip(' \t\n,;|"'))
+        self._empty_lines = text.count("\n", end) + (-1 if end else self._empty_lines)
         if self._empty_lines > MAX_EMPTY_LINES:
+            last_row = self.number + text.count("\n") - self._empty_lines - 1
             raise FraudstreamError(
-                f"{self._place('')}: more empty lines than the limit of {MAX_EMPTY_LINES:,}; "
-                "remove them"
+                f"{self._name}, after line {last_row}: more empty lines than the limit of "
+                f"{MAX_EMPTY_LINES:,}; remove them"
             )
         return text
 

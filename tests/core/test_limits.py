@@ -17,7 +17,7 @@ from fraudstream import model as model_module
 from fraudstream.errors import FraudstreamError
 from fraudstream.model.file import BLANK_VERSION, stamp_version
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.tables import Source, delimited, open_table, parquet
+from fraudstream.tables import Source, lines, open_table, parquet
 from tests.core.model.test_model import SHIPPED
 
 MEMORY_CAP = 400 << 20
@@ -100,7 +100,7 @@ def test_parquet_is_refused_by_its_stated_sizes(tmp_path, monkeypatch, limit, na
 
 
 def test_empty_lines_without_end_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_EMPTY_LINES", 100)
+    monkeypatch.setattr(lines, "MAX_EMPTY_LINES", 100)
     (tmp_path / "data").write_bytes(b"a,b\n1,2\n" + b"\n" * 200)
     with pytest.raises(FraudstreamError, match="after line 2: more empty lines"):
         read(tmp_path / "data")

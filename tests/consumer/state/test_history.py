@@ -154,6 +154,15 @@ def test_a_new_scorer_goes_on_with_the_same_scores(cli, topics, model, offline, 
     assert any(record.value is None for record in state)  # What left the windows is deleted.
 
 
+def test_a_shuffled_file_that_is_resumed_alerts_as_predict_does(cli, topics, model, tmp_path):
+    offline = predicted(model, TABLE.sample(frac=1, random_state=0), tmp_path)
+    flags = [tmp_path / "in.csv", "--model", model, "--speed=max", "--run=r", *topics.flags()]
+    cli("replay", *flags, "--limit=4000")
+    cli("replay", *flags, "--start-row=4001")
+    score(cli, topics, model)
+    assert_alerts_equal(topics, offline)
+
+
 def test_retries_for_another_group_stay_out_of_the_history(cli, topics, model, offline):
     replay(cli, topics, model, "--limit=3000")
     for partition in range(3):
@@ -203,13 +212,8 @@ def test_the_start_holds_for_partitions_whose_scorer_died_before_its_first_commi
     assert topics.committed().keys() == {0, 1, 2}
 
 
-def test_replay_refuses_a_file_out_of_order_and_leaves_a_live_feeds_fresh_labels_open(
-    cli, topics, model, tmp_path
-):
+def test_replay_leaves_a_live_feeds_fresh_labels_open(cli, topics, model, tmp_path):
     flags = [tmp_path / "in.csv", "--model", model, "--speed=max", "--run=", *topics.flags()]
-    TABLE[::-1].to_csv(flags[0], index=False)
-    assert "sort the file" in cli("replay", *flags, status=1).stderr
-    assert topics.read(topics.transactions) == []
     ago = pd.Timestamp.now("UTC").floor("s") - pd.to_timedelta([9, 2, 1], "D")
     TABLE[:3].assign(paid_at=ago, fraud=[0, 0, 1]).to_csv(flags[0], index=False)
     assert "3 rows and 2 outcomes" in cli("replay", *flags).stderr
