@@ -14,7 +14,7 @@ from benchmarks.contenders import SCORE
 from benchmarks.drain import SILENCE_SECONDS, watched
 from benchmarks.pinned import Failed, group_of
 from benchmarks.rounds import once_each
-from fraudstream.features.history.spec import DAY
+from fraudstream.features.spec import DAY
 from fraudstream_consumer.state.state_topic import topic_name
 
 EACH = 5

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.reproduce.table import with_table
 from fraudstream.batch.roles import Roles
-from fraudstream.features.history.spec import DAY
+from fraudstream.features.spec import DAY
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_trainer.data.dataset import Dataset, read_dataset

@@ -14,7 +14,7 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.expressions import Expression, ExpressionError, ExpressionKind, converter, parse
 from fraudstream.features.inputs import Inputs
 from fraudstream.features.plan import WindowPlan, released_features
-from fraudstream.features.spec import DAY, HistorySpec
+from fraudstream.features.spec import DEFAULT_LABEL_DELAY, HistorySpec
 from fraudstream.features.values import ValueReader, WindowRows, WindowValues, hash_texts, on_hashes
 from fraudstream.features.windows.events import as_numbers
 from fraudstream.features.windows.released import thousandths
@@ -36,7 +36,7 @@ class ExpressionFeatures:
         self,
         expressions: Mapping[str, Expression],
         clock: Clock,
-        label_delay: float = 7 * DAY,
+        label_delay: float = DEFAULT_LABEL_DELAY,
         warm_up: float = math.inf,
     ) -> None:
         self.expressions = dict(expressions)

@@ -1,12 +1,20 @@
 """Reads the windows of a table's rows as a stream in time order would see them."""
 
+import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from fraudstream.batch.batch import Batch
-from fraudstream.features.store import AddedRows, FeatureStore
+from fraudstream.features.spec import DAY
+from fraudstream.features.store import LIVE_RUN, AddedRows, FeatureStore
 from fraudstream.features.values import WindowValues
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE = 0.1
+"""As a share of the longest window. After a longer pause, transactions are probably missing."""
 
 
 def add_labelled(store: FeatureStore, batch: Batch) -> AddedRows:
@@ -20,18 +28,34 @@ def add_labelled(store: FeatureStore, batch: Batch) -> AddedRows:
     return store.add(batch)
 
 
-def load_history(store: FeatureStore, batches: Iterable[Batch], until: float) -> list[Batch]:
+def load_history(
+    store: FeatureStore, batches: Iterable[Batch], until: float, name: str
+) -> list[Batch]:
     """Add the rows before a time, and return those at exactly that time without adding them.
 
     The table that begins at `until` may hold these too, and there they must not look like repeats.
     """
-    ties = []
+    ties, later, last = [], 0, -math.inf
     for batch in batches:
         assert batch.times is not None
-        add_labelled(store, batch[np.flatnonzero(batch.times < until)])
-        store.expire(until)
+        if len(earlier := np.flatnonzero(batch.times < until)):
+            add_labelled(store, batch[earlier])
+            store.expire(until)
+            last = max(last, batch.times[earlier].max())
         if len(tied := np.flatnonzero(batch.times == until)):
             ties.append(batch[tied])
+        later += int((batch.times > until).sum())
+    if later:
+        log.warning(
+            "Ignored %s rows of %s, which are later than the first row to be scored.",
+            *(f"{later:,}", name),
+        )
+    if max(DAY, store.plan.longest * LONGEST_PAUSE) < until - last < math.inf:
+        log.warning(
+            "%s ends %.0f days before the first row to be scored, so it cannot fill the windows.",
+            *(name, (until - last) / DAY),
+        )
+        store.run(LIVE_RUN).mark_gap(until)
     return ties
 
 

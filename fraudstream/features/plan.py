@@ -9,12 +9,12 @@ from typing import Self
 from fraudstream.batch.times import Clock
 from fraudstream.expressions import Expression, WindowCall
 from fraudstream.expressions.tree import TreeNode
-from fraudstream.features.spec import DAY, HistorySpec
+from fraudstream.features.spec import DAY, DEFAULT_LABEL_DELAY, HistorySpec
 from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.released import ReleasedFeatures
 
 LOOK_BACK = 30 * DAY
-"""How far `previous` and `seconds_since` look."""
+"""How far `previous` and `seconds_since` look, and `recent_outliers` for its quartiles."""
 THOUSANDTHS = "thousandths:"
 """Begins the name of the slot in which models of format 1 keep the amount."""
 
@@ -25,7 +25,7 @@ class WindowPlan:
 
     definitions: tuple[Definition, ...] = ()
     slots: Mapping[str, Expression] = field(default_factory=dict)
-    label_delay: float = 7 * DAY
+    label_delay: float = DEFAULT_LABEL_DELAY
     clock: Clock = Clock()  # noqa: RUF009
     warm_up: float = math.inf
     """A row with this much history counts as complete, even if a window is longer."""
@@ -34,7 +34,7 @@ class WindowPlan:
     def of(
         cls,
         expressions: Iterable[Expression],
-        label_delay: float = 7 * DAY,
+        label_delay: float = DEFAULT_LABEL_DELAY,
         clock: Clock = Clock(),  # noqa: B008
         warm_up: float = math.inf,
     ) -> Self:
@@ -82,6 +82,7 @@ def definition_of(call: WindowCall) -> Definition:
         slot_of(call.value) if call.value else "",
         float(call.seconds or LOOK_BACK),
         call.n or 1,
+        baseline=LOOK_BACK if call.function == "recent_outliers" else 0.0,
     )
 
 

@@ -8,6 +8,7 @@ from fraudstream.batch.schema import Column
 
 HOUR = 3600.0
 DAY = 24 * HOUR
+DEFAULT_LABEL_DELAY = 7 * DAY
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -47,7 +48,7 @@ class WindowSpec(_Spec):
     entities: tuple[str, ...] = Field(min_length=1)
     longest: Seconds
     """The longest window."""
-    label_delay: Seconds = 7 * DAY
+    label_delay: Seconds = DEFAULT_LABEL_DELAY
     """A transaction without an outcome counts as genuine this long after it."""
     warm_up: Annotated[float, Field(ge=0)]
     """How much history a row needs. It is less than the windows if the training file was short."""
@@ -61,7 +62,7 @@ class HistorySpec(_Spec):
     amount: str | None = None
     """The amount column. Without one there are no features of amounts."""
     windows: tuple[Seconds, ...] = Field(default=(DAY, 7 * DAY, 30 * DAY), min_length=1)
-    label_delay: Seconds = 7 * DAY
+    label_delay: Seconds = DEFAULT_LABEL_DELAY
     """A label in a file is known this long after its transaction."""
 
     @model_validator(mode="after")

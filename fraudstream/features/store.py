@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraudstream.batch.batch import Batch, Indexes, Selection, Texts
+from fraudstream.features.migrated_cards import MigratedCards
 from fraudstream.features.plan import THOUSANDTHS, WindowPlan
 from fraudstream.features.values import ValueReader, WindowValues
 from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
@@ -51,6 +52,7 @@ class FeatureStore:
         self.runs: dict[int, WindowStore] = {}
         """By the hash of the run's name. Delete an entry to forget that run."""
         self.plan, self._keep = plan, keep
+        self._migrated: dict[int, MigratedCards] = {}
         self.define(plan)
 
     def define(self, plan: WindowPlan) -> None:
@@ -70,12 +72,16 @@ class FeatureStore:
         events, runs = Events(batch.times, ids, *self._slots(batch)), _run_hashes(batch.runs)
         rows, repeats = np.empty(len(batch), np.int64), np.empty(len(batch), np.bool_)
         for run, part in _by_run(runs):
+            if run in self._migrated:
+                self._add_migrated(run, batch.field(batch.roles.entities[0])[part])
             rows[part], repeats[part] = self.run(run).add(events[part])
         return AddedRows(events, runs, rows, repeats)
 
     def restore(self, run: int, events: Events) -> None:
         """Add events from a changelog, in any order."""
         self.run(run).add(events)
+        if len(events) and not events.ids.any() and len(events.keys) == 1:
+            self._migrated.setdefault(run, MigratedCards()).hold(events)
 
     def add_outcomes(self, batch: Batch, known_at: Floats) -> None:
         """Add the labels of a batch. Each row needs an id; any of its fields may be missing."""
@@ -129,11 +135,19 @@ class FeatureStore:
 
     def run(self, run: int) -> WindowStore:
         if run not in self.runs:
+            self._migrated.pop(run, None)
             plan = self.plan
             self.runs[run] = WindowStore(
                 plan.definitions, label_delay=plan.label_delay, keep=self._keep
             )
         return self.runs[run]
+
+    def _add_migrated(self, run: int, cards: Texts) -> None:
+        store, migrated = self.run(run), self._migrated[run]
+        if migrated.last_time <= store.expired_until:
+            del self._migrated[run]
+        elif (events := migrated.claim(cards)) is not None:
+            store.add(events)
 
     def _slots(self, batch: Batch) -> tuple[dict[str, Keys], dict[str, Floats]]:
         keys, values = {}, {}

@@ -1,5 +1,6 @@
 """Scores a table offline, with the model, the decisions and the reasons of the stream."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +18,16 @@ from fraudstream.pipeline.tables import score_table
 from fraudstream.tables import Source, Table
 from fraudstream.tables.writing import table_writer
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class PredictionTotals:
     rows: int = 0
     alerts: int = 0
+    repeats: int = 0
+    incomplete: int = 0
+    """The rows that were scored before their windows were full."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,22 @@ class Predictions:
     row_numbers: NDArray[np.int64]
     """Counted from 1. Rows that were skipped are absent."""
     fraction_read: float | None
+    repeats: int
+    incomplete: int
 
 
 def predictions(
-    model: OnnxModel, source: Source, *, keep: Sequence[str] = (), reasons: bool = False
+    model: OnnxModel,
+    source: Source,
+    *,
+    keep: Sequence[str] = (),
+    reasons: bool = False,
+    history: Source | None = None,
 ) -> Iterator[Predictions]:
     """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time."""
     pipeline = Pipeline(model)
-    with score_table(pipeline, source, keep, labels=False) as (table, results):
+    repeats = incomplete = 0
+    with score_table(pipeline, source, keep, labels=False, history=history) as (table, results):
         kept = _kept_names(table, reasons)
         for result in results:
             columns = {
@@ -52,7 +66,17 @@ def predictions(
                 columns["reasons"] = _reasons(pipeline, result)
             arrays = list(map(from_column, columns.values()))
             part = pa.Table.from_arrays(arrays, list(columns))
-            yield Predictions(part, result.batch.positions, table.fraction_read())
+            counts = int(result.repeats.sum()), int(result.incomplete.sum())
+            repeats, incomplete = repeats + counts[0], incomplete + counts[1]
+            yield Predictions(part, result.batch.positions, table.fraction_read(), *counts)
+    if repeats:
+        log.warning("%s rows repeat an earlier transaction, and raise no alert.", f"{repeats:,}")
+    if incomplete:
+        log.warning(
+            "%s rows were scored before their windows were full, so their scores are less "
+            "reliable. Give the transactions before them with --history (history= in Python).",
+            f"{incomplete:,}",
+        )
 
 
 def predict_file(
@@ -62,16 +86,20 @@ def predict_file(
     *,
     keep: Sequence[str] = (),
     reasons: bool = False,
+    history: Source | None = None,
     progress: Callable[[float | None, str], None] = lambda fraction, detail: None,
 ) -> PredictionTotals:
     """Write the predictions to `out`, whole or not at all."""
-    if out.is_file() and source.path.is_file() and out.samefile(source.path):
-        raise UsageError(f"--out {out} is the file to be scored: name another")
+    for read, what in ((source, "the file to be scored"), (history, "the history")):
+        if read and out.is_file() and read.path.is_file() and out.samefile(read.path):
+            raise UsageError(f"--out {out} is {what}: name another")
     totals = PredictionTotals()
     with table_writer(out) as write:
-        for part in predictions(model, source, keep=keep, reasons=reasons):
+        for part in predictions(model, source, keep=keep, reasons=reasons, history=history):
             write(part.columns)
             totals.rows += len(part.columns)
+            totals.repeats += part.repeats
+            totals.incomplete += part.incomplete
             totals.alerts += int(to_numpy(part.columns["alert"]).sum())
             progress(part.fraction_read, f"{totals.rows:,} rows, {totals.alerts:,} alerts")
     return totals

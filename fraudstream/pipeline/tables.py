@@ -87,7 +87,10 @@ def _with_windows(
         if history is None:
             return []
         with open_for(card, history) as earlier:
-            return load_history(store, _under_model_names(card, earlier), until)
+            ties = load_history(store, _under_model_names(card, earlier), until, earlier.name)
+        if earlier.skipped:
+            log.warning("Skipped %s bad rows of %s.", f"{earlier.skipped:,}", earlier.name)
+        return ties
 
     if source.is_pipe or _is_in_time_order(card, source):
         batches = _checked_for_time_order(rows, table.name)

@@ -1,7 +1,7 @@
 """Puts a model's card and quality figures into words."""
 
 from fraudstream.batch.schema import Column, Schema
-from fraudstream.features.history.spec import HistorySpec, spelt
+from fraudstream.features.spec import HistorySpec, WindowSpec, spelt
 from fraudstream.model.card import Figures, ModelCard
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED, Drift
 
@@ -64,6 +64,7 @@ def card_fields(card: ModelCard) -> Fields:
     return {
         **model_fields(card),
         **schema_fields(card.features),
+        **({"derived features": ", ".join(card.derived.expressions)} if card.derived else {}),
         **({"history": history_in_words(card.history)} if card.history else {}),
         "roles": ", ".join(f"{role} {column}" for role, column in roles.items() if column),
         "learnt from": f"{training.rows:,} rows with {training.frauds:,} frauds "
@@ -91,10 +92,10 @@ def schema_fields(schema: Schema) -> dict[str, str]:
     return {title: ", ".join(columns) for title, columns in lines.items()}
 
 
-def history_in_words(spec: HistorySpec) -> str:
+def history_in_words(spec: HistorySpec | WindowSpec) -> str:
     return (
-        f"{len(spec.names)} features of {', '.join(spec.entities)} over "
-        f"{', '.join(map(spelt, spec.windows))}, with labels known after {spelt(spec.label_delay)}"
+        f"windows of up to {spelt(spec.longest)} for {', '.join(spec.entities)}, "
+        f"with labels known after {spelt(spec.label_delay)}"
     )
 
 

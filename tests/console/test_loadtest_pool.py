@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fraudstream.errors import UsageError
-from fraudstream.features.history.spec import HistorySpec
+from fraudstream.features.spec import HistorySpec
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.record import Record
 from fraudstream.model.scoring import OnnxModel

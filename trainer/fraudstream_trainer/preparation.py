@@ -54,6 +54,8 @@ def _log_decisions(split: Split) -> None:
     if not training.is_ulb or training.schema is not None:
         for title, columns in schema_fields(training.features).items():
             log.info("Using %s: %s.", title, columns)
+    if training.derived is not None:
+        log.info("Using derived features: %s.", ", ".join(training.derived.expressions))
     if training.spec is not None:
         log.info("Using history: %s.", history_in_words(training.spec))
         if not training.has_calendar_time:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.model.card import Figures, ModelCard, Training
+from fraudstream.model.card import FORMAT_VERSION, Figures, ModelCard, Training
 from fraudstream.model.file import BLANK_VERSION
 from fraudstream.model.fingerprints import RowSet
 from fraudstream.pipeline.decisions import decide
@@ -94,10 +94,12 @@ def train_model(
     seen = [block for block in before_test if block is not None]
     times = [block.times for block in seen if block.times is not None]
     card = ModelCard(
+        format_version=FORMAT_VERSION if training.derived else 1,
         name=name,
         version=BLANK_VERSION,
         inputs=training.columns,
         schema=training.schema,
+        derived=training.derived,
         history=training.spec,
         roles=training.roles,
         threshold=threshold.value,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fraudstream_console.options.common import json_option, model_option, threshold_option
-from fraudstream_console.options.tables import table_options
+from fraudstream_console.options.tables import history_option, table_options
 from fraudstream_console.printing.terminal import progress, show_json
 from fraudstream_console.running import show_log
 
@@ -15,14 +15,20 @@ if TYPE_CHECKING:
 @click.command(epilog="Example: fraudstream evaluate creditcard.csv")
 @table_options
 @model_option("evaluate", "The model to measure, instead of the shipped one.")
+@history_option
 @threshold_option
 @json_option
 def evaluate(
-    source: "Source", model_file: Path | None, threshold: float | None, as_json: bool
+    source: "Source",
+    history: "Source | None",
+    model_file: Path | None,
+    threshold: float | None,
+    as_json: bool,
 ) -> None:
     """Measure a model's quality on labelled transactions, and how far they have drifted.
 
-    Rows of DATA that the model learnt from are left out.
+    Rows of DATA that the model learnt from are left out, and so are rows whose windows are not
+    yet full.
     """
     from fraudstream.model.scoring import OnnxModel
     from fraudstream_console.printing.figures import show_description
@@ -31,7 +37,7 @@ def evaluate(
     show_log()
     model = OnnxModel.load(model_file, threshold)
     with progress("Scoring") as update:
-        result = evaluate_model(model, source, update)
+        result = evaluate_model(model, source, update, history)
     if as_json:
         show_json(result.to_dict())
     else:

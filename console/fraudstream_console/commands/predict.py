@@ -12,7 +12,7 @@ from fraudstream_console.options.common import (
     model_option,
     threshold_option,
 )
-from fraudstream_console.options.tables import table_options
+from fraudstream_console.options.tables import history_option, table_options
 from fraudstream_console.printing.terminal import progress, say, show_json
 
 
@@ -26,12 +26,14 @@ from fraudstream_console.printing.terminal import progress, say, show_json
     help="CSV, or .gz or .parquet by its suffix; - is standard output.",
 )
 @model_option("predict", "The model; the shipped one unless given.")
+@history_option
 @threshold_option
 @click.option("--keep", metavar="COLUMNS", multiple=True, help="Copy these columns to the output.")
 @click.option("--reasons", is_flag=True, help="Add the inputs that raised each alert's score.")
 @json_option
 def predict(
     source: Source,
+    history: Source | None,
     out: Path,
     model_file: Path | None,
     threshold: float | None,
@@ -49,9 +51,19 @@ def predict(
     model = OnnxModel.load(model_file, threshold)
     with progress("scoring") as update:
         done = predict_file(
-            model, source, out, keep=column_names(keep), reasons=reasons, progress=update
+            model,
+            source,
+            out,
+            keep=column_names(keep),
+            reasons=reasons,
+            history=history,
+            progress=update,
         )
     if as_json:
-        show_json({"rows": done.rows, "alerts": done.alerts, "out": str(out)})
+        of_history = {"repeated_rows": done.repeats, "incomplete_rows": done.incomplete}
+        counts = {"rows": done.rows, "alerts": done.alerts} | (
+            of_history if model.card.history else {}
+        )
+        show_json({**counts, "out": str(out)})
     else:
         say(f"{done.rows:,} rows scored, {done.alerts:,} alerts")

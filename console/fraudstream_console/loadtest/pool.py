@@ -94,7 +94,7 @@ def read_pool(source: Source | None, model: OnnxModel, wire_format: str, run: st
         )
     if source is not None:
         return MessagePool.read(source, model, wire_format, run)
-    if not set(model.card.features.names) <= set(ULB_COLUMNS):
+    if not set(model.card.fields.names) <= set(ULB_COLUMNS):
         raise UsageError(
             f"synthetic rows lack the inputs of model {model.card.name}: name a file as DATA"
         )

@@ -79,6 +79,25 @@ optional_table_options = _table_options(required=False)
 """Passes `source=None` when DATA is left out."""
 
 
+def history_option(command: Command) -> Command:
+    """`--history`, passed as a `Source` that is read as DATA is. Put it below `table_options`."""
+
+    @click.option(
+        "--history",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="FILE",
+        help="Earlier transactions, which fill the model's windows and are not scored.",
+    )
+    @functools.wraps(command)
+    def with_history(source: Source, history: Path | None, **options: Any) -> Any:
+        if history == source.path == STANDARD_STREAM:
+            raise UsageError("DATA and --history cannot both be standard input: name a file")
+        earlier = history and replace(source, path=history, on_skip=None, on_filtered=None)
+        return command(source=source, history=earlier, **options)
+
+    return with_history
+
+
 @contextmanager
 def _counting_filtered(source: Source) -> Iterator[Source]:
     counts = {0}

@@ -1,6 +1,7 @@
 """The options that say how to split the rows and how to choose the threshold."""
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import click
@@ -29,7 +30,7 @@ split_option = click.option(
 
 
 def data_options(command: Command) -> Command:
-    """`--keep`, `--label-delay` and `--train-from`, passed as one `data_options` argument."""
+    """The options that choose the columns and rows, passed as one `data_options` argument."""
 
     @click.option(
         "--keep",
@@ -37,15 +38,25 @@ def data_options(command: Command) -> Command:
         multiple=True,
         help="Learn from these, though they look like ids, personal data, the time or the label.",
     )
+    @click.option(
+        "--features",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="A TOML file of your own features, which are added to the automatic ones.",
+    )
     @label_delay_option("With --entity: how long until a label is known.  [default: 7d]")
     @click.option("--train-from", metavar="DATE", help="Use earlier rows only as history.")
     @functools.wraps(command)
     def with_data_options(
-        keep: tuple[str, ...], label_delay: float | None, train_from: str | None, **options: Any
+        keep: tuple[str, ...],
+        features: Path | None,
+        label_delay: float | None,
+        train_from: str | None,
+        **options: Any,
     ) -> Any:
         from fraudstream_trainer.data.options import DataOptions
 
-        data = DataOptions(column_names(keep), label_delay, train_from)
+        data = DataOptions(column_names(keep), label_delay, train_from, features)
         return command(data_options=data, **options)
 
     return with_data_options

@@ -115,6 +115,10 @@ class WindowStore:
             since, expired = since + self._delay, expired + self._wait
         return max(since, expired) + definition.reach
 
+    def mark_gap(self, until: float) -> None:
+        """Say that events before this time are missing, so that `complete_from` counts from it."""
+        self._lacking_until = {slot: max(at, until) for slot, at in self._lacking_until.items()}
+
     def expire(self, now: float = math.inf) -> None:
         """Free old events once they are a fifth of all. The clock never passes `now`."""
         times = self._table.times

@@ -7,7 +7,7 @@ import pytest
 
 from fraudstream.batch.roles import Roles
 from fraudstream.errors import FraudstreamError
-from fraudstream.features.history.spec import DAY
+from fraudstream.features.spec import DAY
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_trainer import models

@@ -1,6 +1,6 @@
 """A model in a Python program. Nothing here imports a training library."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Unpack
 
@@ -54,6 +54,7 @@ class Model(Displayable):
         threshold: float | None = None,
         keep: Columns = (),
         reasons: bool = False,
+        history: Data | None = None,
         **table: Unpack[TableKeywords],
     ) -> pd.DataFrame:
         """Score each transaction, as `fraudstream predict` does.
@@ -63,6 +64,7 @@ class Model(Displayable):
             threshold: Alert at this score, in place of the model's own threshold.
             keep: Columns to copy to the result.
             reasons: Add a column that names the inputs that raised each alert's score.
+            history: Earlier transactions, which fill the model's windows and are not scored.
 
         Returns:
             The columns `id`, `score` (the probability of fraud) and `alert` (1 or 0). The rows
@@ -73,8 +75,8 @@ class Model(Displayable):
             FraudstreamError: A column is missing, or a value cannot be read.
         """
         model, kept = self._with_threshold(threshold), names(keep)
-        with self._open(data, table, kept) as source:
-            parts = list(predictions(model, source, keep=kept, reasons=reasons))
+        with self._open(data, table, kept) as source, self._open_history(history, table) as earlier:
+            parts = list(predictions(model, source, keep=kept, reasons=reasons, history=earlier))
         scores = pa.concat_tables(part.columns for part in parts).to_pandas()
         rows = np.concatenate([part.row_numbers for part in parts]) - 1
         if not isinstance(data, pd.DataFrame):
@@ -83,21 +85,28 @@ class Model(Displayable):
 
     @errors_with_keywords()
     def evaluate(
-        self, data: Data, *, threshold: float | None = None, **table: Unpack[TableKeywords]
+        self,
+        data: Data,
+        *,
+        threshold: float | None = None,
+        history: Data | None = None,
+        **table: Unpack[TableKeywords],
     ) -> Evaluation:
         """Measure quality and drift on labelled transactions, as `fraudstream evaluate` does.
 
-        Rows that the model learnt from are left out. With `label="none"`, only drift is measured.
+        Rows that the model learnt from are left out, and so are rows whose windows are not yet
+        full. With `label="none"`, only drift is measured.
 
         Args:
             data: A DataFrame, or the path of a file or a folder.
             threshold: Alert at this score, in place of the model's own threshold.
+            history: Earlier transactions, which fill the model's windows and are not scored.
 
         Raises:
             FraudstreamError: The data cannot be read, or the model learnt from all of its rows.
         """
-        with self._open(data, table) as source:
-            return evaluate_model(self._with_threshold(threshold), source)
+        with self._open(data, table) as source, self._open_history(history, table) as earlier:
+            return evaluate_model(self._with_threshold(threshold), source, history=earlier)
 
     def save(self, path: FilePath) -> None:
         """Write the model as one ONNX file. An existing file is replaced in one step."""
@@ -113,12 +122,17 @@ class Model(Displayable):
     def _with_threshold(self, threshold: float | None) -> OnnxModel:
         return self._model if threshold is None else OnnxModel(self._content, self._name, threshold)
 
+    def _open_history(
+        self, data: Data | None, table: TableKeywords
+    ) -> AbstractContextManager[Source | None]:
+        return nullcontext() if data is None else self._open(data, table)
+
     def _open(
         self, data: Data, table: TableKeywords, kept: tuple[str, ...] = ()
     ) -> AbstractContextManager[Source]:
         roles = self.card.roles
         with_roles = filter(None, (roles.label, roles.time, roles.amount, roles.id))
-        needed = [*self.card.features.names, *with_roles, *roles.entities, *kept]
+        needed = [*self.card.fields.names, *with_roles, *roles.entities, *kept]
         return open_source(data, table, needed)
 
 

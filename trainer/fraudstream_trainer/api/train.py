@@ -1,11 +1,13 @@
 """Trains a model from a Python program."""
 
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Literal, Unpack
 
 from fraudstream_trainer.api.keywords import (
     Columns,
     Data,
+    FilePath,
     TableKeywords,
     delay_seconds,
     errors_with_keywords,
@@ -28,6 +30,7 @@ def train(
     test_fraction: float = 0.2,
     split: Literal["time", "stratified"] | None = None,
     keep: Columns = (),
+    features: FilePath | None = None,
     label_delay: str | float | timedelta | None = None,
     train_from: str | float | date | None = None,
     policy: Literal["f2", "f1", "precision", "budget", "cost"] | None = None,
@@ -49,6 +52,7 @@ def train(
         entities: Columns such as the card or the terminal, to compute history features for.
         drop: Columns to leave out.
         keep: Columns to use although they look like ids, personal data, the time or the label.
+        features: A TOML file of your own features, which are added to the automatic ones.
         model: The kind of model, such as "lightgbm" or "logistic".
         seed: The same seed and the same data give the same model.
         test_fraction: The share of the rows that is held out for the test, or 0 for none.
@@ -70,12 +74,13 @@ def train(
     """
     require_known(model, "--model")
     first_time = None if train_from is None else str(train_from)
+    features_file = None if features is None else Path(features).expanduser()
     options = TrainingOptions(
         seed,
         test_fraction,
         split,
         policy_from_options(policy, min_precision, alert_budget, review_cost),
-        DataOptions(names(keep), delay_seconds(label_delay), first_time),
+        DataOptions(names(keep), delay_seconds(label_delay), first_time, features_file),
     )
     try:
         from fraudstream_trainer.training import train_model

@@ -1,11 +1,12 @@
 """Labelled transactions with their model inputs, held in memory for training."""
 
 import logging
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +17,17 @@ from fraudstream.batch.names import fold
 from fraudstream.batch.roles import ULB_INPUTS, Roles
 from fraudstream.batch.schema import Column, Schema
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream.features.history.offline import all_features
-from fraudstream.features.history.spec import HistorySpec
 from fraudstream.features.inputs import Inputs, to_inputs
+from fraudstream.features.spec import DerivedSpec, WindowSpec
 from fraudstream.tables import Source, Table, open_table
 from fraudstream.tables.header import listed
 from fraudstream_trainer.data.leakage import leaks_target
 from fraudstream_trainer.data.options import DataOptions
 from fraudstream_trainer.data.schema_inference import CandidateColumns, infer_schema
 from fraudstream_trainer.models import Progress
+
+if TYPE_CHECKING:
+    from fraudstream_trainer.features.table import FeatureTable
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +46,14 @@ class Dataset:
     """`None` if the inputs are the table's own columns, and all are required numbers."""
     candidates: CandidateColumns | None = None
     """The fields that the schema is inferred from. A block of a split no longer has them."""
-    spec: HistorySpec | None = None
-    """If set, the history features that it defines are the last inputs."""
+    derived: DerivedSpec | None = None
+    """If set, the features that it defines are the last inputs."""
+    derived_values: "FeatureTable | None" = None
+    """What those inputs are made from. A block of a split no longer has it."""
+    spec: WindowSpec | None = None
+    """The history that the derived features need."""
+    history_start: float = -math.inf
+    """The time of the table's first transaction, from which the windows fill."""
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -76,12 +85,12 @@ class Dataset:
 
     @property
     def own_inputs(self) -> Inputs:
-        """The inputs without the history features."""
+        """The inputs without the derived features."""
         return self.inputs[:, : self._own_width]
 
     @property
     def _own_width(self) -> int:
-        return len(self.columns) - (len(self.spec.names) if self.spec else 0)
+        return len(self.columns) - len(Schema(self.derived.columns if self.derived else ()).inputs)
 
     @property
     def is_ulb(self) -> bool:
@@ -93,7 +102,7 @@ class Dataset:
         return self.schema is not None and self.schema.clock is not None
 
     def with_time_as_input(self) -> Self:
-        if self.roles.time is None or self.times is None or self.has_calendar_time or self.spec:
+        if self.roles.time is None or self.times is None or self.has_calendar_time or self.derived:
             return self
         inputs = np.column_stack([self.inputs, self.times.astype(np.float32)])
         schema = self.schema and Schema((*self.schema.columns, Column(self.roles.time)))
@@ -104,16 +113,22 @@ class Dataset:
         if self.candidates is None:
             return self
         schema, unused = infer_schema(self.batch, self.candidates, rows)
-        if not schema.columns and self.spec is None:
+        if not schema.columns and self.derived_values is None:
             why = "".join(f"; {name}: {why}" for name, why in list(unused.items())[:3])
             raise FraudstreamError(
                 f"{self.name} has no column to learn from{why}; check --drop and the other roles"
             )
-        history = self.inputs[:, self._own_width :] if self.spec else None
+        columns, inputs, derived = schema.inputs, to_inputs(schema, self.batch), None
+        if self.derived_values is not None:
+            derived = self.derived_values.spec(schema, rows)
+            columns += Schema(derived.columns).inputs
+            inputs = np.pad(inputs, ((0, 0), (0, len(columns) - len(schema.inputs))))
+            self.derived_values.write_inputs(derived, inputs[:, len(schema.inputs) :])
         return replace(
             self,
-            columns=schema.inputs + self.columns[self._own_width :],
-            inputs=to_inputs(schema, self.batch, history),
+            columns=columns,
+            inputs=inputs,
+            derived=derived,
             unused=unused,
             schema=None if schema == Schema.of(schema.names) else schema,
         )
@@ -137,7 +152,9 @@ class Dataset:
         """Select rows. To save memory, only the time and the amount remain as fields."""
         names = filter(None, (self.roles.time, self.roles.amount))
         batch = replace(self.batch, fields={name: self.batch.fields[name] for name in names})
-        return replace(self, batch=batch[rows], inputs=self.inputs[rows], candidates=None)
+        return replace(
+            self, batch=batch[rows], inputs=self.inputs[rows], candidates=None, derived_values=None
+        )
 
 
 def read_dataset(
@@ -147,12 +164,17 @@ def read_dataset(
 ) -> Dataset:
     """Read a labelled table. Its schema comes from all rows, until a split infers it again."""
     parts: list[Batch] = []
+    own_features = None
+    if options.features is not None:
+        from fraudstream_trainer.features.user_file import FeatureFile
+
+        own_features = FeatureFile(options.features)
     with open_table(source, events=bool(source.roles.entities)) as table:
         if table.roles.label is None:
             raise no_label(table.name)
         available = [n for n in table.columns if n not in (table.roles.time, *table.roles.entities)]
         kept = _find_kept(options.keep, available, table)
-        spec, first_time = options.spec(table), options.first_time(table)
+        label_delay, first_time = options.delay(table), options.first_time(table)
         for part in table:
             if not parts:
                 _refuse_cards_as_ids(table, part)
@@ -160,30 +182,47 @@ def read_dataset(
             progress(table.fraction_read(), f"{part.positions[-1]:,} rows")
     rows = Batch.concatenate(parts)
     del parts, part
-    history = all_features(spec, rows) if spec else np.empty((len(rows), 0), np.float32)
+    derived = None
+    if own_features or rows.roles.entities:
+        from fraudstream_trainer.features.table import derive_features
+
+        progress(None, "deriving features")
+        derived = derive_features(table, rows, own_features, label_delay)
+    used = np.ones(len(rows), np.bool_)
     if first_time is not None and rows.times is not None:
-        later = np.flatnonzero(rows.times >= first_time)
-        if not len(later):
+        used = rows.times >= first_time
+        if not used.any():
             raise UsageError(f"{table.name} ends before --train-from {options.train_from}")
-        rows, history = rows[later], history[later]
-    if unlabelled := int((~rows.has_label).sum()):
-        if unlabelled == len(rows):
+    if derived is not None and (repeats := int((used & derived.repeats).sum())):
+        log.info("Left out %s rows that repeat an earlier transaction.", f"{repeats:,}")
+        used &= ~derived.repeats
+    if unlabelled := int((used & ~rows.has_label).sum()):
+        count = int(used.sum())
+        if unlabelled == count:
             raise FraudstreamError(
-                f"{table.name}: column {table.roles.label} is empty in all {len(rows):,} rows, "
+                f"{table.name}: column {table.roles.label} is empty in all {count:,} rows, "
                 "so there is nothing to learn from; give transactions whose outcome is known"
             )
         log.warning(
-            "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{len(rows):,}"
+            "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{count:,}"
         )
-        rows, history = rows[rows.has_label], history[rows.has_label]
-    if set(available) == set(ULB_INPUTS) and not table.clock.calendar and spec is None:
+        used &= rows.has_label
+    if not used.all():
+        rows, derived = rows[used], derived and derived[used]
+    if set(available) == set(ULB_INPUTS) and not table.clock.calendar and derived is None:
         inputs = to_inputs(Schema.of(ULB_INPUTS), rows)
         return Dataset(table.name, rows.with_roles_only(), ULB_INPUTS, inputs)
     if set(available) >= set(ULB_INPUTS):  # The order of the header must not change the model.
         available = list(dict.fromkeys([*ULB_INPUTS, *available]))
     candidates = CandidateColumns(available, table.clock, kept)
-    columns = spec.names if spec else ()
-    dataset = Dataset(table.name, rows, columns, history, candidates=candidates, spec=spec)
+    dataset = Dataset(table.name, rows, (), np.empty((len(rows), 0), "f4"), candidates=candidates)
+    if derived is not None:
+        dataset = replace(
+            dataset,
+            derived_values=derived,
+            spec=derived.history,
+            history_start=derived.history_start,
+        )
     return dataset.with_schema_from(np.arange(len(rows)))
 
 

@@ -1,11 +1,12 @@
 """The options that say which columns and rows of a table are used for training."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from fraudstream.batch.numbers import parse_number
 from fraudstream.batch.times import clock_of_numbers
 from fraudstream.errors import UsageError
-from fraudstream.features.history.spec import HistorySpec
+from fraudstream.features.spec import DEFAULT_LABEL_DELAY
 from fraudstream.tables import Table
 
 
@@ -14,28 +15,17 @@ class DataOptions:
     keep: tuple[str, ...] = ()
     label_delay: float | None = None
     train_from: str | None = None
+    features: Path | None = None
 
-    def spec(self, table: Table) -> HistorySpec | None:
-        roles = table.roles
-        if not roles.entities:
-            if self.label_delay is not None:
-                raise UsageError(
-                    "--label-delay is for a card's history: name the card with --entity"
-                )
-            return None
+    def delay(self, table: Table) -> float:
+        """The label delay in seconds."""
+        if self.label_delay is not None and not table.roles.entities:
+            raise UsageError("--label-delay is for a card's history: name the card with --entity")
         if self.label_delay == 0:
             raise UsageError(
                 "--label-delay must be above 0: no label is known with its transaction"
             )
-        if "run" in table.columns:
-            raise UsageError(
-                f"{table.name} has a column 'run', and history keeps messages of different runs "
-                "apart: rename it, in the live feed too"
-            )
-        spec = HistorySpec(entities=roles.entities, amount=roles.amount)
-        for name in set(spec.names).intersection(table.columns):
-            raise UsageError(f"history has a feature named '{name}' too: --drop that column")
-        return spec.model_copy(update={"label_delay": self.label_delay or spec.label_delay})
+        return self.label_delay or DEFAULT_LABEL_DELAY
 
     def first_time(self, table: Table) -> float | None:
         """Convert `train_from` to seconds, as the table's own times are."""

@@ -71,7 +71,7 @@ def infer_schema(
         found: Column | str
         if name == roles.amount:
             found = Column(name)
-        elif name in ("id", "run"):
+        elif name == "id":
             found = "every message has a field of that name; rename it to learn from it"
         elif missing.all() or (values == values[0]).all():
             found = "empty or constant in the training rows"
@@ -86,7 +86,7 @@ def infer_schema(
             unused[name] = found
             continue
         if is_missing(whole).any():
-            found = _as_optional(found, values, missing, patterns)
+            found = as_optional(found, values, missing, patterns)
         if not inputs.isdisjoint(found.inputs):
             unused[name] = "its inputs would be named as another column's are; rename it"
             continue
@@ -140,26 +140,38 @@ def _follows_time(values: NDArray[np.float64], times: NDArray[np.float64]) -> bo
 
 def _text(name: str, values: Texts, whole: Texts, is_kept: bool) -> Column | str:
     counts = _by_commonest_spelling(Counter(values))
-    if _are_booleans(counts) and _are_booleans(set(whole) - {""}):
+    if are_booleans(counts) and are_booleans(set(whole) - {""}):
         return Column(name, "boolean")
     sample = _sample(values)[:: SAMPLE_ROWS // 200 if len(values) > SAMPLE_ROWS else 1]
-    if np.mean([bool(readings_of(text)) for text in sample]) > 0.5:
+    if are_dates(sample):
         return DATES
-    common = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_CATEGORIES]
-    categories = tuple(
-        text
-        for text in common
-        if counts[text] >= MIN_ROWS_PER_CATEGORY
-        and len(text) <= TEXT_LIMIT
-        and not may_hold_card(text)
-        and "@" not in text
-    )
+    categories = _common(counts)
     if not categories or (
         not is_kept and 2 * sum(map(counts.__getitem__, categories)) < len(values)
     ):
         are_ids = np.mean([may_hold_card(text) for text in sample]) > 0.5
         return LONG_DIGITS if are_ids else "text with too many different values"
     return Column(name, "category", categories=categories)
+
+
+def are_dates(sample: Iterable[str]) -> bool:
+    return bool(np.mean([bool(readings_of(text)) for text in sample]) > 0.5)
+
+
+def common_categories(texts: Texts) -> tuple[str, ...]:
+    return _common(_by_commonest_spelling(Counter(texts[texts != ""])))
+
+
+def _common(counts: Counter[str]) -> tuple[str, ...]:
+    """Commonest first, without the texts that could be card numbers or email addresses."""
+    return tuple(
+        text
+        for text in sorted(counts, key=lambda text: (-counts[text], text))[:MAX_CATEGORIES]
+        if counts[text] >= MIN_ROWS_PER_CATEGORY
+        and len(text) <= TEXT_LIMIT
+        and not may_hold_card(text)
+        and "@" not in text
+    )
 
 
 def _by_commonest_spelling(spellings: Counter[str]) -> Counter[str]:
@@ -170,11 +182,11 @@ def _by_commonest_spelling(spellings: Counter[str]) -> Counter[str]:
     return counts
 
 
-def _are_booleans(words: Iterable[str]) -> bool:
+def are_booleans(words: Iterable[str]) -> bool:
     return all(word.lower() in BOOLEANS for word in words)
 
 
-def _as_optional(
+def as_optional(
     column: Column, values: NDArray[Any], missing: NDArray[np.bool_], patterns: set[bytes]
 ) -> Column:
     """Columns that are missing in the same rows share one missing-value indicator."""

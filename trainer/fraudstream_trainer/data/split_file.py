@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fraudstream.batch.batch import Batch, Floats
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
-from fraudstream.features.history.spec import HistorySpec
+from fraudstream.features.spec import DerivedSpec, WindowSpec
 from fraudstream.files import whole_file
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.data.splits import Split
@@ -27,6 +27,7 @@ class _Header(msgspec.Struct):
     schema: Schema | None
     spec: str | None
     notes: tuple[str, ...] = ()
+    derived: str | None = None
 
 
 def save_split(split: Split, path: Path) -> None:
@@ -41,6 +42,7 @@ def save_split(split: Split, path: Path) -> None:
         first.schema,
         first.spec.model_dump_json() if first.spec else None,
         split.notes,
+        first.derived.model_dump_json() if first.derived else None,
     )
     arrays: dict[str, Any] = {
         f"{name}.{field}": array
@@ -66,6 +68,7 @@ def batch_of(
 def load_split(path: Path) -> Split:
     with np.load(path) as stored:
         header = msgspec.json.decode(stored["header"].tobytes(), type=_Header)
+        derived = DerivedSpec.model_validate_json(header.derived) if header.derived else None
 
         def block(name: str) -> Dataset:
             inputs, labels, times, amounts = (stored.get(f"{name}.{field}") for field in ARRAYS)
@@ -76,7 +79,8 @@ def load_split(path: Path) -> Split:
                 inputs,
                 unused=header.unused,
                 schema=header.schema,
-                spec=HistorySpec.model_validate_json(header.spec) if header.spec else None,
+                derived=derived,
+                spec=WindowSpec.model_validate_json(header.spec) if header.spec else None,
             )
 
         test, gap, test_gap = (

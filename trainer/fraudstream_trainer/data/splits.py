@@ -1,12 +1,13 @@
 """Splits a dataset into a training block, a validation block and a test block."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream.features.history.spec import spelt
+from fraudstream.features.spec import spelt
 from fraudstream.model.fingerprints import fingerprints
 from fraudstream_trainer.data.dataset import Dataset
 
@@ -32,7 +33,7 @@ class Split:
     test_gap: Dataset | None = None
     """The rows between validation and test. Nothing learns from them or is measured on them."""
     notes: tuple[str, ...] = ()
-    """What the label delay did to the split, for the user and the model card."""
+    """What the label delay and the windows did to the split, for the user and the model card."""
 
     @property
     def blocks(self) -> dict[str, Dataset]:
@@ -68,6 +69,9 @@ def split_dataset(
         blocks, gaps, notes = _with_gaps(dataset, _by_time(dataset.times, cuts))
     else:
         method, blocks = "time", _by_time(dataset.times, cuts)
+    if dataset.spec is not None:
+        dataset, blocks, note = _with_full_windows(dataset, blocks)
+        notes += note
 
     def split_blocks(whole: Dataset) -> Split:
         training, validation, test = map(whole.take, blocks)
@@ -130,6 +134,41 @@ def _with_gaps(
         "validation block, so the validation figures may be too good."
     )
     return [training, validation, test], [training[:0], test_gap], tuple(notes)
+
+
+def _with_full_windows(
+    dataset: Dataset, blocks: list[Positions]
+) -> tuple[Dataset, list[Positions], tuple[str, ...]]:
+    """Leave the rows whose windows are not yet full out of the validation and test blocks.
+
+    They stay in the training block, so that the model also knows a scorer's first days. If most
+    rows would be lost, all stay, and the model records how little history they had.
+    """
+    assert dataset.times is not None and dataset.spec is not None
+    times, start, warm_up = dataset.times, dataset.history_start, dataset.spec.warm_up
+    training, *measured = blocks
+    full = [rows[times[rows] >= start + warm_up] for rows in measured]
+    if not (count := sum(map(len, measured)) - sum(map(len, full))):
+        return dataset, blocks, ()
+
+    def is_enough(name: str, kept: Positions, rows: Positions) -> bool:
+        frauds = int(dataset.labels[kept].sum())
+        has_both_classes = min(frauds, len(kept) - frauds) >= MIN_ROWS_PER_CLASS[name]
+        return not len(rows) or (has_both_classes and 2 * len(kept) >= len(rows))
+
+    if all(map(is_enough, ("validation", "test"), full, measured)):
+        note = (
+            f"Left {count:,} rows of the first {spelt(warm_up)} out of the quality figures, "
+            "because their windows were not yet full."
+        )
+        return dataset, [training, *full], (note,)
+    note = (
+        f"The windows need {spelt(warm_up)} of history, and the table is too short for that. So "
+        f"the quality figures include {count:,} rows whose windows were not yet full."
+    )
+    had = max(0, math.floor(times[np.concatenate(measured)].min() - start) - 1)
+    spec = dataset.spec.model_copy(update={"warm_up": float(had)})
+    return replace(dataset, spec=spec), blocks, (note,)
 
 
 def _stratified(dataset: Dataset, cuts: NDArray[np.float64], seed: int) -> list[Positions]:

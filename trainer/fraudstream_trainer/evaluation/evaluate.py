@@ -23,6 +23,8 @@ from fraudstream_trainer.models import Progress
 
 log = logging.getLogger("fraudstream.evaluation")
 
+HISTORY_ADVICE = "give the transactions before them with --history"
+
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Displayable):
@@ -37,6 +39,9 @@ class Evaluation(Displayable):
     """`None` if there are too few rows to measure it."""
     unlabelled_rows_left_out: int = 0
     """Rows whose label is not known yet. They count for the drift, but not for the figures."""
+    incomplete_rows_left_out: int = 0
+    """Rows whose windows were not yet full, because the table has too little before them."""
+    repeated_rows_left_out: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that `fraudstream evaluate --json` prints."""
@@ -47,6 +52,8 @@ class Evaluation(Displayable):
             "rows": self.rows,
             "learnt_rows_left_out": self.learnt_rows_left_out,
             "unlabelled_rows_left_out": self.unlabelled_rows_left_out,
+            "incomplete_rows_left_out": self.incomplete_rows_left_out,
+            "repeated_rows_left_out": self.repeated_rows_left_out,
             **self.figures,
             "drift": msgspec.to_builtins(self.drift),
         }
@@ -56,23 +63,33 @@ class Evaluation(Displayable):
         return model_fields(self.card) | quality | drift_fields(self.drift)
 
     def _fields(self) -> Fields:
-        return self.fields() | {"rows": _left_out(self.card, self.learnt_rows_left_out, self.rows)}
+        return self.fields() | {"rows": " ".join(self.left_out())}
 
-
-def _left_out(card: ModelCard, count: int, rows: int) -> str:
-    if not count:
-        return f"The model learnt from none of these {rows:,} rows."
-    or_gap = " or which fall in a gap for its label delay" if card.history else ""
-    return f"Left out {count:,} of {rows:,} rows, which the model learnt from{or_gap}."
+    def left_out(self) -> list[str]:
+        """A sentence for each reason why rows do not count."""
+        or_gap = " or which fall in a gap for its label delay" if self.card.history else ""
+        reasons = {
+            f"which the model learnt from{or_gap}": self.learnt_rows_left_out,
+            "which repeat an earlier transaction": self.repeated_rows_left_out,
+            f"whose windows were not yet full: {HISTORY_ADVICE}": self.incomplete_rows_left_out,
+        }
+        found = [f"Left out {n:,} of {self.rows:,} rows, {why}." for why, n in reasons.items() if n]
+        if not self.learnt_rows_left_out:
+            found.insert(0, f"The model learnt from none of these {self.rows:,} rows.")
+        return found
 
 
 def evaluate_model(
-    model: OnnxModel, source: Source, progress: Progress = lambda fraction, detail: None
+    model: OnnxModel,
+    source: Source,
+    progress: Progress = lambda fraction, detail: None,
+    history: Source | None = None,
 ) -> Evaluation:
     """Read the table a batch at a time, keeping only the label, alert and amount of new rows."""
     labels, scores, alerts, amounts = [], [], [], []
     seen, left_out, unlabelled, drift_sample = 0, 0, 0, None
-    with score_table(Pipeline(model), source) as (table, results):
+    repeated = incomplete = 0
+    with score_table(Pipeline(model), source, history=history) as (table, results):
         for result in results:
             rows, inputs = result.batch, result.inputs
             if rows.labels is None and source.roles.label != NO_COLUMN:
@@ -81,6 +98,10 @@ def evaluate_model(
                 )
             new = ~model.learnt_from(inputs, rows.times)
             left_out += int((~new).sum())
+            repeated += int((new & result.repeats).sum())
+            new &= ~result.repeats
+            incomplete += int((new & result.incomplete).sum())
+            new &= ~result.incomplete
             if rows.labels is not None:
                 unlabelled += int((new & ~rows.has_label).sum())
             if rows.labels is not None and (measured := new & rows.has_label).any():
@@ -98,18 +119,25 @@ def evaluate_model(
         raise FraudstreamError(
             f"{cause} {table.name}: evaluate it on labelled rows that it has not seen"
         )
-    log.info("%s", _left_out(model.card, left_out, seen))
+    if incomplete and left_out + repeated + incomplete == seen:
+        raise FraudstreamError(
+            f"none of the {incomplete:,} new rows of {table.name} has the history that the "
+            f"model's windows need, so any figure would be wrong: {HISTORY_ADVICE}"
+        )
+    drift = drift_sample.drift() if drift_sample else None
+    figures: Figures = {}
+    if labels:
+        figures = measure(
+            np.concatenate(labels),
+            np.concatenate(scores),
+            np.concatenate(alerts),
+            np.concatenate(amounts) if amounts else None,
+        )
+    found = Evaluation(model.card, seen, left_out, figures, drift, unlabelled, incomplete, repeated)
+    for sentence in found.left_out():
+        log.info("%s", sentence)
     if unlabelled:
         log.warning(
             "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{seen:,}"
         )
-    drift = drift_sample.drift() if drift_sample else None
-    if not labels:
-        return Evaluation(model.card, seen, left_out, {}, drift, unlabelled)
-    figures = measure(
-        np.concatenate(labels),
-        np.concatenate(scores),
-        np.concatenate(alerts),
-        np.concatenate(amounts) if amounts else None,
-    )
-    return Evaluation(model.card, seen, left_out, figures, drift, unlabelled)
+    return found
