@@ -5,24 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Batch
 from fraudstream.messages.alert import Reason, Value
-from fraudstream.model.card import ModelCard
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.pipeline.display import shown
 
 REASONS = 3
 VALUES_AT_ONCE = 1 << 18
-
-
-def evidence(card: ModelCard, batch: Batch, inputs: NDArray[np.float32]) -> list[dict[str, Value]]:
-    """The rows as people are shown them: their own columns, then their history."""
-    own = shown(card.features, batch) if card.features.columns else [{}] * len(batch)
-    if card.history is None:
-        return own
-    names = card.history.names
-    past = inputs[:, -len(names) :].astype(np.float64).round(3).tolist()
-    return [row | dict(zip(names, more, strict=True)) for row, more in zip(own, past, strict=True)]
 
 
 def explain(
@@ -30,7 +17,7 @@ def explain(
 ) -> list[list[Reason]]:
     """For each row, the columns whose typical value would lower the log-odds most.
 
-    `values` are the rows' `evidence`. A tree or a vote of neighbours often gives the same score
+    `values` are from `Pipeline.evidence`. A tree or a vote of neighbours often gives the same score
     without any one column. Such a tie goes to the column that raises a typical row's score most.
     """
     if not len(inputs):

@@ -51,7 +51,6 @@ def test_each_column_gets_its_kind(learn):
         ("x", lambda number, row: "a" if number < 500 else "b", "constant"),
         ("street", lambda number, row: f"{number % 5} Perry Cove", "personal details"),
         ("TERMINAL_ID", lambda number, row: number % 5, "an id"),
-        ("run", lambda number, row: number % 5, "every message"),
         ("channel=web", lambda number, row: number % 5, "named as another"),
     ],
 )

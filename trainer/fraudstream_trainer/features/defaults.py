@@ -20,7 +20,8 @@ def default_features(roles: Roles, span: float) -> dict[str, str]:
         return {}
     windows = [each for each in WINDOWS if each <= max(span * LONGEST_SHARE, HOUR)]
     amount = roles.amount and format_path((roles.amount,))
-    card, features = roles.entities[0], {}
+    card = roles.entities[0]
+    features: dict[str, str] = {}
     for name in roles.entities:
         entity = format_path((name,))
         found = [*_activity(entity, amount, windows), *_outcomes(entity, amount, windows)]
@@ -75,7 +76,7 @@ def _outcomes(entity: str, amount: str | None, windows: list[float]) -> Features
 
 def _between(card: str, other: str, windows: list[float]) -> dict[str, str]:
     first, second = format_path((card,)), format_path((other,))
-    features = {}
+    features: dict[str, str] = {}
     for window in map(spelt, windows[1:3]):
         features |= {
             f"{card} distinct {other} {window}": f"window_distinct({second}, {first}, '{window}')",
