@@ -15,6 +15,7 @@ Cause = Literal[
     "not-an-object",
     "unknown-schema",
     "not-avro",
+    "not-protobuf",
     "missing-field",
     "not-a-number",
     "not-a-boolean",

@@ -1,8 +1,4 @@
-"""Transactions in Avro's single-object encoding: a marker, the schema's fingerprint, the record.
-
-Schemas that begin with their doubles put them at one place in every message, so a whole batch of
-them is read with a few array operations. fastavro reads any other message.
-"""
+"""An Avro record's schema, and how its messages are read after their header."""
 
 import io
 import json
@@ -13,42 +9,45 @@ from typing import Any, cast
 import fastavro
 import numpy as np
 from fastavro.schema import fingerprint, to_parsing_canonical_form
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Indexes
-from fraudstream.batch.faults import MESSAGE_LIMIT
-from fraudstream.batch.paths import ColumnPath
-from fraudstream.codecs.formats import AVRO_HEADER_BYTES, AVRO_MARKER
-from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
+from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
+from fraudstream.codecs.avro_columns import FlatRecord, flat_fields
+from fraudstream.codecs.avro_logical import OURS, with_conversion
+from fraudstream.codecs.formats import AVRO_MARKER
+from fraudstream.codecs.parsed import Parsed, UnreadableSchema, Wanted
 from fraudstream.errors import UsageError
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "string"}
+DEEPEST = 32
 
 
 class AvroSchema:
-    """A flat record: each field is a primitive or a union of them."""
+    def __init__(self, text: str | bytes, references: Sequence[str] = ()) -> None:
+        """`references` define the named types that `text` uses, each after those that it needs.
 
-    def __init__(self, text: str | bytes) -> None:
-        """Raises `ValueError` for anything else."""
+        Raises `UnreadableSchema`.
+        """
         try:
-            self.text: str = to_parsing_canonical_form(json.loads(text))
-            canonical = json.loads(self.text)
-            self._types = {field["name"]: field["type"] for field in canonical["fields"]}
-            unions = (kind if isinstance(kind, list) else [kind] for kind in self._types.values())
-            flat = all(set(union) <= PRIMITIVES for union in unions)
-            self._parsed = fastavro.parse_schema(canonical)
-        except Exception as error:  # fastavro raises whatever a malformed schema trips over
-            raise ValueError("not a flat Avro record") from error
-        if not flat or len(self._types) != len(canonical["fields"]):
-            raise ValueError("not a flat Avro record")
+            named: dict[str, Any] = {}
+            for each in (*references, text):
+                parsed = fastavro.parse_schema(json.loads(each), named, _ignore_default_error=True)
+            resolver = _Resolver(named)
+            record = resolver.resolve(parsed)
+            if not isinstance(record, dict) or record["type"] != "record":
+                raise UnreadableSchema("it is not a record")
+            self._parsed = fastavro.parse_schema(record)
+            self.text: str = to_parsing_canonical_form(record)
+        except UnreadableSchema:
+            raise
+        except Exception as error:  # fastavro raises whatever a malformed schema trips over.
+            raise UnreadableSchema("it is not a valid Avro schema") from error
+        self.logical_types = resolver.logical_types
+        """These are no part of `text`, nor of the fingerprint."""
         self.header = AVRO_MARKER + bytes.fromhex(fingerprint(self.text, "CRC-64-AVRO"))
-        kinds = list(self._types.values())
-        doubles = kinds.count("double")
-        self.names = tuple(self._types)
-        self._is_fixed = kinds == ["double"] * doubles + ["string"] * (len(kinds) - doubles)
-        self._doubles, self._texts = self.names[:doubles], self.names[doubles:]
+        """What its messages begin with in the single-object encoding."""
+        fields = flat_fields(record)
+        self._flat = FlatRecord(fields) if fields else None
 
     @classmethod
     def of(
@@ -67,61 +66,102 @@ class AvroSchema:
         record = {"type": "record", "name": "fraudstream.Transaction", "fields": fields}
         return cls(json.dumps(record))
 
-    def fields(self, message: bytes) -> dict[str, Any]:
-        """Raises `ValueError` unless the message is exactly one record."""
+    def read_one(self, message: bytes, start: int) -> dict[str, Any] | Fault:
+        """The record that begins at `start`, and must end where the message does."""
         body = io.BytesIO(message)
-        body.seek(AVRO_HEADER_BYTES)
+        body.seek(start)
         try:
             record = fastavro.schemaless_reader(body, self._parsed, None, False, False, "replace")
-        except Exception as error:  # As above, for a malformed record.
-            raise ValueError("it is cut short or damaged") from error
+        except Exception:  # As above, for a malformed record.
+            return Fault("not-avro", "not one Avro record: it is cut short or damaged")
         if body.read(1):
-            raise ValueError("bytes follow its last field")
+            return Fault("not-avro", "not one Avro record: bytes follow its last field")
         return cast(dict[str, Any], record)
 
-    def read_many(self, values: Sequence[bytes | None], wanted: Wanted) -> Parsed | None:
-        """Read all messages at once, or give `None`."""
-        numbers, keys = wanted.numbers, wanted.top_keys(self.names)
-        if not self._is_fixed or not all(keys.get(name) in self._doubles for name in numbers):
-            return None
-        messages = cast(Sequence[bytes], values)
-        try:
-            sizes = np.fromiter(map(len, messages), np.intp, len(messages))
-        except TypeError:  # One of them is a tombstone.
-            return None
-        width = AVRO_HEADER_BYTES + 8 * len(self._doubles)
-        if sizes.min() < width or sizes.max() > MESSAGE_LIMIT:
-            return None
-        content, ends = b"".join(messages), sizes.cumsum()
-        octets = np.frombuffer(content, np.uint8)
-        edges = [ends - sizes + width]
-        for _ in self._texts:
-            # A length under 64 is one byte that holds twice the length.
-            lengths = octets.take(edges[-1], mode="clip")
-            if (lengths & 0b1000_0001).any():
-                return None
-            edges.append(edges[-1] + 1 + (lengths >> 1))
-        fixed = sliding_window_view(octets, width)[ends - sizes]
-        if (edges[-1] != ends).any() or fixed[:, :AVRO_HEADER_BYTES].tobytes() != self.header * len(
-            ends
-        ):
-            return None
-        doubles: NDArray[np.float64] = fixed[:, AVRO_HEADER_BYTES:].view("<f8")
+    def read_many(
+        self, values: Sequence[bytes | None], header: bytes, wanted: Wanted
+    ) -> Parsed | None:
+        """Read the messages that begin with `header` at once. `None` if the record is not flat."""
+        return self._flat.read(values, header, wanted) if self._flat else None
 
-        def cells(path: ColumnPath, rows: Indexes) -> list[Any]:
-            if len(path) > 1 or (name := str(path[0])) not in keys:
-                return [ABSENT] * len(rows)
-            if keys[name] in self._doubles:
-                return list(doubles[rows, self._doubles.index(keys[name])].tolist())
-            at = self._texts.index(keys[name])
-            spans = zip(edges[at][rows].tolist(), edges[at + 1][rows].tolist(), strict=True)
-            return [content[start + 1 : stop].decode(errors="replace") for start, stop in spans]
 
-        columns = [self._doubles.index(keys[name]) for name in numbers]
-        first = columns[0] if columns else 0
-        is_run = columns == list(range(first, first + len(columns)))  # Then no copy is needed.
-        chosen = doubles[:, slice(first, first + len(columns)) if is_run else columns]
-        return Parsed(cells, [], chosen)
+class _Resolver:
+    """Makes one schema that stands alone, from a schema and the named types that it uses.
+
+    It refuses the schemas with which a short message could hang or crash the reader: those that
+    nest without end, and those that repeat values which take no bytes.
+    """
+
+    def __init__(self, named: dict[str, Any]) -> None:
+        self._named = named
+        self._depths: dict[str, int] = {}
+        """How many levels each finished named type has below it."""
+        self._empty = {"null"}
+        """The names of the types that take no bytes."""
+        self._open: set[str] = set()
+        self.logical_types: list[tuple[int, object]] = []
+        self._count = 0
+
+    def resolve(self, schema: Any) -> Any:
+        if isinstance(schema, list):
+            return list(map(self.resolve, schema))
+        if isinstance(schema, dict) and schema["type"] in ("array", "map"):
+            key = "items" if schema["type"] == "array" else "values"
+            inner = self.resolve(schema[key])
+            if key == "items" and self._is_empty(inner):
+                raise UnreadableSchema("it has an array of values that take no bytes")
+            return {"type": schema["type"], key: inner}
+        if isinstance(schema, str) and schema in self._named and schema not in self._depths:
+            schema = self._named[schema]
+        self._count += 1
+        if isinstance(schema, str):
+            return schema
+        if schema["type"] == "record":
+            return self._record(schema)
+        if schema["type"] == "error" or schema.get("symbols") == []:
+            raise ValueError("no message can have such a type")
+        if schema["type"] in ("enum", "fixed"):
+            self._depths[schema["name"]] = 0
+            if not 0 < schema.get("size", 1) <= MESSAGE_LIMIT:
+                raise UnreadableSchema("it has a fixed type of an impossible size")
+        converted = with_conversion(schema)
+        if OURS in converted:
+            self.logical_types.append((self._count, converted[OURS]))
+        return converted
+
+    def _record(self, schema: dict[str, Any]) -> dict[str, Any]:
+        name = schema["name"]
+        if name in self._open:
+            raise UnreadableSchema("it has a record that contains itself")
+        self._open.add(name)
+        types = {field["name"]: self.resolve(field["type"]) for field in schema["fields"]}
+        if len(types) != len(schema["fields"]):
+            raise UnreadableSchema("it has two fields with one name")
+        self._depths[name] = depth = 1 + max(map(self._depth, types.values()), default=0)
+        if depth > DEEPEST:
+            raise UnreadableSchema(f"it is nested more than {DEEPEST} levels deep")
+        if all(map(self._is_empty, types.values())):
+            if depth > 1:
+                raise UnreadableSchema("it has nested records that take no bytes")
+            self._empty.add(name)
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
+        return {"type": "record", "name": name, "fields": fields}
+
+    def _is_empty(self, schema: Any) -> bool:
+        return not isinstance(schema, list) and _name_of(schema) in self._empty
+
+    def _depth(self, schema: Any) -> int:
+        if isinstance(schema, list):
+            return max(map(self._depth, schema), default=0)
+        if isinstance(schema, dict) and schema["type"] in ("array", "map"):
+            return 1 + self._depth(schema.get("items", schema.get("values")))
+        return self._depths.get(_name_of(schema), 0)
+
+
+def _name_of(schema: str | dict[str, Any]) -> str:
+    if isinstance(schema, str):
+        return schema
+    return str(schema["name" if schema["type"] in ("record", "enum", "fixed") else "type"])
 
 
 def avro_sparse(numbers: NDArray[np.float64]) -> list[bytes]:

@@ -21,6 +21,7 @@ class AvroReader:
     def __init__(self, new_schemas: NewSchemas) -> None:
         self._new_schemas = new_schemas
         self._schemas: dict[bytes, AvroSchema] = {}
+        self._ambiguous: set[bytes] = set()
         self._asked = False
 
     def start_batch(self) -> None:
@@ -28,22 +29,33 @@ class AvroReader:
 
     def read_many(self, values: Sequence[bytes | None], wanted: Wanted) -> Parsed | None:
         schema = self._schema_of(values[0] or b"")
-        return None if schema is None else schema.read_many(values, wanted)
+        return None if schema is None else schema.read_many(values, schema.header, wanted)
 
     def read_one(self, value: bytes) -> dict[str, Any] | Fault:
-        schema = self._schema_of(value)
-        if schema is None:
-            fingerprint = value[len(AVRO_MARKER) : AVRO_HEADER_BYTES].hex()
+        if schema := self._schema_of(value):
+            return schema.read_one(value, AVRO_HEADER_BYTES)
+        fingerprint = value[len(AVRO_MARKER) : AVRO_HEADER_BYTES].hex()
+        if value[:AVRO_HEADER_BYTES] in self._ambiguous:
+            detail = (
+                f"two Avro schemas on TOPIC-schemas have fingerprint {fingerprint}, but different "
+                "logical types: give the newer record another name"
+            )
+        else:
             detail = f"no Avro schema with fingerprint {fingerprint} can be read from TOPIC-schemas"
-            return Fault("unknown-schema", detail)
-        try:
-            return schema.fields(value)
-        except ValueError as error:
-            return Fault("not-avro", f"not one Avro record: {error}")
+        return Fault("unknown-schema", detail)
 
     def _schema_of(self, value: bytes) -> "AvroSchema | None":
         header = value[:AVRO_HEADER_BYTES]
         if header not in self._schemas and not self._asked:
             self._asked = True
-            self._schemas |= {schema.header: schema for schema in self._new_schemas()}
-        return self._schemas.get(header)
+            for schema in self._new_schemas():
+                self._add(schema)
+        return None if header in self._ambiguous else self._schemas.get(header)
+
+    def _add(self, schema: "AvroSchema") -> None:
+        """The fingerprint leaves out logical types, so it cannot tell cents from mills."""
+        known = self._schemas.get(schema.header)
+        if known is None or not known.logical_types:
+            self._schemas[schema.header] = schema
+        elif schema.logical_types and schema.logical_types != known.logical_types:
+            self._ambiguous.add(schema.header)

@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudstream.codecs.formats import registry_header
+
 if TYPE_CHECKING:
     from fraudstream.codecs.avro import AvroSchema
 
@@ -56,6 +58,8 @@ class AvroEncoder:
         self._run = run
         self._optional = optional
         self._schema: AvroSchema | None = None
+        self.schema_id: int | None = None
+        """The schema's id in a Schema Registry. With one, messages get Confluent's framing."""
 
     def schema(self, data: Data) -> "AvroSchema":
         from fraudstream.codecs.avro import AvroSchema
@@ -69,7 +73,8 @@ class AvroEncoder:
         from fraudstream.codecs.avro import avro_sparse, avro_string
 
         numbers, texts, sparse = self._by_kind(data)
-        header = self.schema(data).header
+        schema_id = self.schema_id
+        header = self.schema(data).header if schema_id is None else registry_header(schema_id)
         layout = np.dtype([("header", f"V{len(header)}"), ("numbers", "<f8", (len(numbers),))])
         fixed = np.empty(len(ids), layout)
         fixed["header"] = np.void(header)

@@ -22,6 +22,10 @@ ReadCells = Callable[[ColumnPath, Indexes], Cells]
 """Gives the value at a path for the given rows. These cells have not been validated."""
 
 
+class UnreadableSchema(ValueError):
+    """Its text says why no message can be read with a schema, and quotes nothing of it."""
+
+
 class Wanted:
     """The paths that are read from each message, and which keys count as spellings of them."""
 

@@ -116,7 +116,8 @@ def outcomes_topic(settings: KafkaSettings, history: "HistorySpec | None") -> To
 def schemas_topic(settings: KafkaSettings) -> TopicSpec:
     return TopicSpec(
         f"{settings.topic}-schemas",
-        optional=COMPACTED,
+        # A producer may give all its schemas one key, and compaction would keep only the last.
+        optional=COMPACTED | {"min.compaction.lag.ms": str(100 * 365 * DAY_MS)},
         needed_ms=UNLIMITED,
         harm="scorers cannot read Avro messages that are older than that",
     )

@@ -1,6 +1,8 @@
 import io
 import json
 from datetime import datetime
+from decimal import Decimal
+from functools import partial
 
 import fastavro
 import numpy as np
@@ -89,34 +91,49 @@ def test_formats_and_schemas_mix_in_one_batch():
     assert decoded.inputs.tolist() == [[-1.5, 20]] * 3
 
 
-fixed = st.builds(
-    lambda numbers, text: written(FIXED, **dict(zip(("Amount", "Time", "V1"), numbers)), id=text),  # noqa: B905
-    st.tuples(st.floats(), st.floats(), st.floats()),
-    st.text(max_size=70),
-)
-damaged = st.builds(
-    lambda value, at, cut, junk: value[:at] + junk + value[at + cut :],
-    fixed,
-    st.integers(0, 40),
-    st.integers(0, 3),
-    st.binary(max_size=3),
-)
-
-
-@given(st.lists(fixed | fixed | damaged, min_size=1, max_size=4))
-def test_reading_at_once_equals_reading_each_with_fastavro(values):
-    at_once = decoder().decode(values)
-    one_by_one = decoder().decode([*values, None])  # A tombstone rules out reading at once.
-    assert at_once.inputs.tolist() == one_by_one.inputs.tolist()
-    assert at_once.faults.items() < one_by_one.faults.items()
+def doubling(levels):
+    """Each level holds the one below twice, and none takes a byte."""
+    schema = record() | {"name": "R0"}
+    for level in range(1, levels):
+        schema = record(a=schema, b=f"R{level - 1}") | {"name": f"R{level}"}
+    return schema
 
 
 @pytest.mark.parametrize(
-    "text", ["", "5", '"double"', json.dumps(record(many={"type": "array", "items": "null"}))]
+    ("schema", "reason"),
+    [
+        (5, "not a valid"),
+        ("double", "not a record"),
+        (record(many={"type": "array", "items": "null"}), "take no bytes"),
+        (record(many={"type": "array", "items": record() | {"name": "Empty"}}), "take no bytes"),
+        (doubling(30), "take no bytes"),
+        (record(next=["null", "bank.Payment"]), "contains itself"),
+        (record(blob={"type": "fixed", "name": "Blob", "size": 1 << 60}), "impossible size"),
+    ],
 )
-def test_only_flat_records_are_schemas(text):
-    with pytest.raises(ValueError, match="flat"):
-        AvroSchema(text)
+def test_a_schema_that_would_let_a_short_message_hang_the_reader_is_refused(schema, reason):
+    with pytest.raises(ValueError, match=reason):
+        AvroSchema(json.dumps(schema))
+
+
+def in_decimals(scale):
+    amount = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale}
+    return record(V1="double", Amount=amount)
+
+
+def test_a_decimal_keeps_its_scale_although_the_fingerprint_leaves_it_out():
+    value = written(in_decimals(2), V1=1, Amount=Decimal("20.25"))
+    canonical, cents = to_parsing_canonical_form(in_decimals(2)), json.dumps(in_decimals(2))
+    for texts in ([cents, canonical], [canonical, cents]):
+        decoded = Decoding(INPUTS, partial(map, AvroSchema, texts)).decode([value])
+        assert decoded.inputs.tolist() == [[1, 20.25]]
+
+
+def test_two_scales_under_one_fingerprint_are_not_guessed_between():
+    schemas = [AvroSchema(json.dumps(in_decimals(scale))) for scale in (2, 3)]
+    value = written(in_decimals(2), V1=1, Amount=Decimal("20.25"))
+    faults = Decoding(INPUTS, lambda: schemas).decode([value]).faults
+    assert "different logical types" in faults[0].detail
 
 
 def test_a_column_that_avro_cannot_name_is_refused():
