@@ -1,7 +1,7 @@
 """Turns messages into one batch of validated transactions: read, map, validate."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -56,6 +56,7 @@ class Decoder:
 
     The model's columns are validated, and with `history` the time, the amount and the entities
     too. The other fields are only shown in alerts, so a bad value there counts as missing.
+    So it does in the `extra` fields. `needs_time` validates the time even without `history`.
     JSON and single-object Avro are always read, and `formats` adds the readers of other formats.
     """
 
@@ -65,6 +66,8 @@ class Decoder:
         roles: Roles = Roles(),  # noqa: B008
         *,
         history: bool = False,
+        extra: Mapping[str, ValueKind] = {},
+        needs_time: bool = False,
         new_schemas: NewSchemas = tuple,
         formats: Sequence[FormatReader] = (),
         mapping: "FieldMapping | None" = None,
@@ -76,6 +79,9 @@ class Decoder:
         by_role |= {roles.amount: Field("number")} if roles.amount else {}
         own = {column.name: Field(column.value_kind, column.optional) for column in schema.columns}
         self._validated = own | (by_role | own if history else {})
+        if needs_time and roles.time:
+            self._validated.setdefault(roles.time, Field("time"))
+        by_role = {name: Field(kind, optional=True) for name, kind in extra.items()} | by_role
         self._shown = {
             name: field for name, field in by_role.items() if name not in self._validated
         }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
@@ -29,6 +29,10 @@ class WindowPlan:
     clock: Clock = Clock()  # noqa: RUF009
     warm_up: float = math.inf
     """A row with this much history counts as complete, even if a window is longer."""
+    of_rules: tuple[Definition, ...] = ()
+    """The definitions that rules use. The store says for each of them where it is not yet full."""
+    only_of_rules: frozenset[Definition] = frozenset()
+    """These have no bearing on whether the model's windows are full."""
 
     @classmethod
     def of(
@@ -54,11 +58,19 @@ class WindowPlan:
             slots[THOUSANDTHS + spec.amount] = amount
         return cls(tuple(features.definitions), slots, spec.label_delay, clock)
 
-    def __or__(self, other: "WindowPlan") -> "WindowPlan":
-        """The windows of both plans, with the settings of the first."""
-        definitions = tuple(dict.fromkeys(self.definitions + other.definitions))
-        slots = {**self.slots, **other.slots}
-        return WindowPlan(definitions, slots, self.label_delay, self.clock, self.warm_up)
+    def with_rules(self, rules: "WindowPlan") -> "WindowPlan":
+        """The windows of a model's plan and of its rules, with the settings of the model."""
+        return replace(
+            self,
+            definitions=tuple(dict.fromkeys(self.definitions + rules.definitions)),
+            slots={**self.slots, **rules.slots},
+            of_rules=rules.definitions,
+            only_of_rules=frozenset(rules.definitions).difference(self.definitions),
+        )
+
+    def keeping(self, values: Iterable[Expression]) -> "WindowPlan":
+        """The same windows, in a store that also keeps these values of each transaction."""
+        return replace(self, slots={**self.slots, **{slot_of(each): each for each in values}})
 
     @property
     def longest(self) -> float:

@@ -105,20 +105,25 @@ class FeatureStore:
         definitions, parts = self.plan.definitions, list(_by_run(added.runs))
         values = np.empty((len(definitions), len(added.rows)))
         incomplete = np.empty(len(added.rows), np.bool_)
+        partial = {each: np.empty(len(added.rows), np.bool_) for each in self.plan.of_rules}
         for run, part in parts:
             found = self.runs[run].read(added.rows[part]).T
             if len(parts) == 1:
                 values = found
             else:
                 values[:, part] = found
-            incomplete[part] = added.events.times[part] < self.complete_from(run)
-        return WindowValues(definitions, values, added.repeats, incomplete)
+            times = added.events.times[part]
+            incomplete[part] = times < self.complete_from(run)
+            for definition, flags in partial.items():
+                flags[part] = times < self.runs[run].complete_from(definition)
+        return WindowValues(definitions, values, added.repeats, incomplete, partial)
 
     def complete_from(self, run: int = LIVE_RUN, plan: WindowPlan | None = None) -> float:
-        """The event time from which the windows of the plan, or of a part of it, are full."""
+        """The event time from which the model's windows, or those of another plan, are full."""
         plan, store = plan or self.plan, self.run(run)
         longest = {}
-        for definition in sorted(plan.definitions, key=plan.history_for):
+        of_model = (each for each in plan.definitions if each not in plan.only_of_rules)
+        for definition in sorted(of_model, key=plan.history_for):
             longest[definition.entity, definition.value, definition.uses_outcomes] = definition
         return max(
             (

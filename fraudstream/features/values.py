@@ -5,7 +5,7 @@ another, or be a feature, but no function can take it apart.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,8 @@ class WindowValues:
     repeats: Flags
     incomplete: Flags
     """The rows whose windows reach back to before the history that the store has."""
+    partial: dict[Definition, Flags] = field(default_factory=dict)
+    """The same, for each single window that a rule uses."""
 
     @cached_property
     def places(self) -> dict[Definition, int]:
@@ -42,7 +44,11 @@ class WindowValues:
 
     def __getitem__(self, rows: Selection) -> "WindowValues":
         return WindowValues(
-            self.definitions, self.values[:, rows], self.repeats[rows], self.incomplete[rows]
+            self.definitions,
+            self.values[:, rows],
+            self.repeats[rows],
+            self.incomplete[rows],
+            {definition: flags[rows] for definition, flags in self.partial.items()},
         )
 
 

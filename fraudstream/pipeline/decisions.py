@@ -1,11 +1,13 @@
-"""The pipeline's decision step: which scores raise an alert."""
+"""The pipeline's decision step: which scores raise an alert. Rules can overrule it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Selection
 from fraudstream.errors import UsageError
+from fraudstream.pipeline.rules.results import RuleResults
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,11 @@ class Decisions:
 
     thresholds: NDArray[np.float64]
     alerts: NDArray[np.bool_]
+    rules: RuleResults | None = None
+    """It is `None` if the pipeline has no rules."""
+
+    def __getitem__(self, rows: Selection) -> "Decisions":
+        return Decisions(self.thresholds[rows], self.alerts[rows], self.rules and self.rules[rows])
 
 
 def decide(

@@ -28,14 +28,21 @@ def _shown(column: Column, values: NDArray[Any]) -> list[Value]:
     if column.kind == "boolean":
         return [bool(BOOLEANS[word.lower()]) if word else None for word in values]
     if column.kind == "time":
-        moments = (EPOCH + timedelta(seconds=at) for at in values.clip(*SHOWN_SECONDS).tolist())
-        return [moment.isoformat().replace("+00:00", "Z") for moment in moments]
+        return list(map(shown_time, values.tolist()))
     # Most batches have few alerts, and for those a loop is quicker than calls to numpy.
     return [n if abs(n) < LEAST_AS_A_NUMBER else shown_number(n) for n in values.tolist()]
 
 
 def shown_text(text: str) -> str:
     return mask_cards(text[: 2 * TEXT_LIMIT])[:TEXT_LIMIT]
+
+
+def shown_time(seconds: float) -> str | None:
+    if math.isnan(seconds):
+        return None
+    earliest, latest = SHOWN_SECONDS
+    moment = EPOCH + timedelta(seconds=min(max(seconds, earliest), latest))
+    return moment.isoformat().replace("+00:00", "Z")
 
 
 def shown_number(number: float) -> float | None:

@@ -13,18 +13,22 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.batch import Batch, Floats, Indexes
 from fraudstream.batch.faults import Fault
+from fraudstream.batch.validation import ValueKind
 from fraudstream.features.inputs import Inputs, to_inputs
 from fraudstream.messages.alert import Reason, Value
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.decisions import Decisions, decide
 from fraudstream.pipeline.display import shown, shown_number, shown_text
 from fraudstream.pipeline.reasons import explain
+from fraudstream.pipeline.rules.results import raises_alert
 
 if TYPE_CHECKING:
     from fraudstream.features.derived import DerivedFeatures
     from fraudstream.features.plan import WindowPlan
     from fraudstream.features.store import FeatureStore
     from fraudstream.features.values import WindowValues
+    from fraudstream.pipeline.rules.file import RulesFile
+    from fraudstream.pipeline.rules.rule_set import RuleSet
 
 NO_SCORE = Fault("no-score", "the values are so extreme that the model gives no finite score")
 
@@ -60,12 +64,11 @@ class BatchResult:
         return np.flatnonzero(np.isnan(self.scores))
 
     def __getitem__(self, rows: Indexes) -> "BatchResult":
-        decisions = Decisions(self.decisions.thresholds[rows], self.alerts[rows])
         return BatchResult(
             self.batch[rows],
             self.inputs[rows],
             self.scores[rows],
-            decisions,
+            self.decisions[rows],
             self.windows and self.windows[rows],
             None if self.derived is None else self.derived[:, rows],
         )
@@ -80,8 +83,8 @@ class Explanation:
 
 
 class Pipeline:
-    def __init__(self, model: OnnxModel) -> None:
-        """Raises `FraudstreamError` if the model has a feature that cannot be computed."""
+    def __init__(self, model: OnnxModel, rules: "RulesFile | None" = None) -> None:
+        """Raises `FraudstreamError` if a feature cannot be computed, or a rule is wrong."""
         self.model, card = model, model.card
         self._features: DerivedFeatures | None = None
         if card.derived or card.history:
@@ -89,11 +92,21 @@ class Pipeline:
             from fraudstream.features.derived import DerivedInputs, features_of
 
             self._features, self._to_inputs = features_of(card), DerivedInputs(card.derived_schema)
+        self.window_plan: WindowPlan | None = None
+        """What a feature store must compute for `run`, or `None` if it needs no store."""
+        if self._features and card.history:
+            self.window_plan = self._features.plan
+        self.rules: RuleSet | None = None
+        if rules is not None:
+            from fraudstream.pipeline.rules import rule_set
+
+            self.rules = rule_set.RuleSet(rules, card)
+            self.window_plan = self.rules.added_to(self.window_plan)
 
     @property
-    def window_plan(self) -> "WindowPlan | None":
-        """What a feature store must compute for `run`, or `None` if it needs no store."""
-        return self._features.plan if self._features and self.model.card.history else None
+    def rule_fields(self) -> dict[str, ValueKind]:
+        """The fields that a batch needs besides the model's own. Any value may be missing."""
+        return self.rules.fields if self.rules else {}
 
     def new_store(self, keep: float = 0.0) -> "FeatureStore":
         """An empty store, for a pipeline that has a `window_plan`."""
@@ -119,6 +132,9 @@ class Pipeline:
         decisions = decide(scores, amounts, card.threshold, card.review_cost)
         if windows:
             decisions = replace(decisions, alerts=decisions.alerts & ~windows.repeats)
+        if self.rules:
+            results = self.rules.apply(batch, scores, decisions.alerts, windows)
+            decisions = Decisions(decisions.thresholds, raises_alert(results.actions), results)
         return BatchResult(batch, inputs, scores, decisions, windows, derived)
 
     def explain(self, result: BatchResult) -> list[Explanation]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,9 @@ from fraudstream.pipeline.pipeline import BatchResult, Pipeline
 from fraudstream.pipeline.tables import score_table
 from fraudstream.tables import Source, Table
 from fraudstream.tables.writing import table_writer
+
+if TYPE_CHECKING:
+    from fraudstream.pipeline.rules.file import RulesFile
 
 log = logging.getLogger(__name__)
 
@@ -49,19 +53,25 @@ def predictions(
     keep: Sequence[str] = (),
     reasons: bool = False,
     history: Source | None = None,
+    rules: "RulesFile | None" = None,
 ) -> Iterator[Predictions]:
-    """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time."""
-    pipeline = Pipeline(model)
+    """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time.
+
+    With `rules`, the columns `action` and `rules` follow `alert`.
+    """
+    pipeline = Pipeline(model, rules)
     repeats = incomplete = 0
     with score_table(pipeline, source, keep, labels=False, history=history) as (table, results):
-        kept = _kept_names(table, reasons)
+        kept = _kept_names(table, ["reasons"] * reasons + ["action", "rules"] * bool(rules))
         for result in results:
             columns = {
                 "id": result.batch.ids,
                 "score": result.scores,
                 "alert": result.alerts.astype(np.int8),
-                **table.as_written(result.batch, kept),
             }
+            if decided := result.decisions.rules:
+                columns |= {"action": decided.action_names, "rules": decided.fired_names()}
+            columns |= table.as_written(result.batch, kept)
             if reasons:
                 columns["reasons"] = _reasons(pipeline, result)
             arrays = list(map(from_column, columns.values()))
@@ -87,6 +97,7 @@ def predict_file(
     keep: Sequence[str] = (),
     reasons: bool = False,
     history: Source | None = None,
+    rules: "RulesFile | None" = None,
     progress: Callable[[float | None, str], None] = lambda fraction, detail: None,
 ) -> PredictionTotals:
     """Write the predictions to `out`, whole or not at all."""
@@ -95,7 +106,8 @@ def predict_file(
             raise UsageError(f"--out {out} is {what}: name another")
     totals = PredictionTotals()
     with table_writer(out) as write:
-        for part in predictions(model, source, keep=keep, reasons=reasons, history=history):
+        parts = predictions(model, source, keep=keep, reasons=reasons, history=history, rules=rules)
+        for part in parts:
             write(part.columns)
             totals.rows += len(part.columns)
             totals.repeats += part.repeats
@@ -105,9 +117,9 @@ def predict_file(
     return totals
 
 
-def _kept_names(table: Table, reasons: bool) -> list[str]:
+def _kept_names(table: Table, added: list[str]) -> list[str]:
     kept = [name for name in table.kept if not name == table.roles.id == "id"]
-    for name in {"id", "score", "alert", *["reasons"] * reasons}.intersection(kept):
+    for name in {"id", "score", "alert", *added}.intersection(kept):
         raise UsageError(
             f"--keep {name} would repeat a column of the output: rename it in the file"
         )

@@ -1,7 +1,7 @@
 """Runs the pipeline over a table."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -11,9 +11,11 @@ from fraudstream.batch.batch import Batch
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.time_order import TimeOrder
+from fraudstream.batch.validation import ValueKind
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, Pipeline
+from fraudstream.pipeline.rules.table_warnings import RuleWarnings
 from fraudstream.tables import Source, Table, open_table
 from fraudstream.tables.table import MAX_ROWS_AT_ONCE
 
@@ -24,9 +26,14 @@ log = logging.getLogger(__name__)
 
 
 def open_for(
-    card: ModelCard, source: Source, keep: Sequence[str] = (), *, labels: bool = True
+    card: ModelCard,
+    source: Source,
+    keep: Sequence[str] = (),
+    *,
+    labels: bool = True,
+    extra: Mapping[str, ValueKind] = {},
 ) -> AbstractContextManager[Table]:
-    """Open a table with the columns that the model reads, and those in `keep`.
+    """Open a table with the columns that the model reads, and those in `keep` and `extra`.
 
     Without `labels`, the label is read only if the model's history needs it.
     """
@@ -38,7 +45,26 @@ def open_for(
         keep=keep,
         events=events,
         labels=labels or events,
+        extra=extra,
     )
+
+
+@contextmanager
+def _open(
+    pipeline: Pipeline, source: Source, keep: Sequence[str] = (), *, labels: bool = False
+) -> Iterator[Table]:
+    """Open a table with all that the model and the rules read."""
+    card, rules, plan = pipeline.model.card, pipeline.rules, pipeline.window_plan
+    labels = labels or (plan is not None and any(d.uses_outcomes for d in plan.definitions))
+    with open_for(card, source, keep, labels=labels, extra=pipeline.rule_fields) as table:
+        if rules:
+            rules.require_fields(table.extra, table.name, set(table.header) - {table.roles.label})
+        if plan and table.roles.time is None:
+            raise UsageError(
+                f"the windows of the rules need a time, and {table.name} has none: "
+                "name its column with --time"
+            )
+        yield table
 
 
 @contextmanager
@@ -56,22 +82,27 @@ def score_table(
     windows, unless the table is out of time order.
     """
     card = pipeline.model.card
-    if history is not None and card.history is None:
+    if history is not None and pipeline.window_plan is None:
         log.warning("model %s uses no history, so %s is not read", card.name, history.name)
 
     def results(table: Table) -> Iterator[BatchResult]:
+        notes = RuleWarnings()
         batches: Iterator[tuple[Batch, WindowValues | None]] = (
             ((batch, None) for batch in table)
-            if card.history is None
+            if pipeline.window_plan is None
             else _with_windows(pipeline, table, source, history)
         )
         for batch, windows in batches:
             result = pipeline.run(batch, windows)
             for number in batch.positions[result.unscored]:
                 raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
+            if result.decisions.rules:
+                notes.add(result.decisions.rules)
             yield result
+        for sentence in notes.sentences(table.name, table.unreadable):
+            log.warning("%s", sentence)
 
-    with open_for(card, source, keep, labels=labels) as table:
+    with _open(pipeline, source, keep, labels=labels) as table:
         yield table, results(table)
 
 
@@ -86,7 +117,7 @@ def _with_windows(
     def load(until: float) -> list[Batch]:
         if history is None:
             return []
-        with open_for(card, history) as earlier:
+        with _open(pipeline, history) as earlier:
             ties = load_history(store, _under_model_names(card, earlier), until, earlier.name)
         if earlier.skipped:
             log.warning("Skipped %s bad rows of %s.", f"{earlier.skipped:,}", earlier.name)
@@ -113,14 +144,19 @@ def _with_windows(
 def _under_model_names(card: ModelCard, table: Table) -> Iterator[Batch]:
     """Windows know their fields by name, and an option such as --entity can name another column."""
     needed, found = card.roles, table.roles
-    if len(found.entities) != len(needed.entities) or (needed.amount and not found.amount):
+    has_entities = len(found.entities) == len(needed.entities)
+    if card.history and not (has_entities and (found.amount or not needed.amount)):
         raise UsageError(
             f"the model's history needs {', '.join(needed.entities)} as entities"
             f"{' and an amount' if needed.amount else ''}, and {table.name} lacks one: "
             "add the column, or name it with --entity or --amount"
         )
-    pairs = zip((needed.time, *needed.entities), (found.time, *found.entities), strict=True)
-    names = {ours: theirs for ours, theirs in pairs if ours and theirs and ours != theirs}
+    pairs = zip(needed.entities, found.entities, strict=True) if card.history else ()
+    names = {
+        ours: theirs
+        for ours, theirs in [(needed.time, found.time), *pairs]
+        if ours and theirs and ours != theirs
+    }
     for batch in table:
         fields = {**batch.fields, **{ours: batch.fields[theirs] for ours, theirs in names.items()}}
         yield replace(batch, fields=fields)

@@ -1,13 +1,14 @@
 """Decides which of a file's columns are read, under what name, and in what role."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from fraudstream.batch.names import fold
 from fraudstream.batch.roles import NO_COLUMN, ULB_COLUMNS, ULB_INPUTS, Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.times import Clock
+from fraudstream.batch.validation import ValueKind
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.tables.cells import Kind
 from fraudstream.tables.header import Header, listed
@@ -21,6 +22,7 @@ INPUT_KINDS = {
     "binary": Kind.BINARY,
     "boolean": Kind.BOOLEAN,
     "category": Kind.TEXT,
+    "entity": Kind.ENTITY,
 }
 INDEX_NAME = re.compile(r"|index|level0|unnamed:\d+(\.\d+)?|indexlevel\d+")
 
@@ -44,6 +46,10 @@ class ColumnSelection:
     clock: Clock
     reads_all: bool
     """True if no model says which columns are needed, so that all of them are read."""
+    extra: tuple[FileColumn, ...] = ()
+    """Columns in which a value that cannot be read counts as missing."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The extra columns that are read anyway, each with the name under which it is read."""
 
 
 def select_columns(
@@ -54,6 +60,7 @@ def select_columns(
     keep: Sequence[str],
     events: bool,
     labels: bool,
+    extra: Mapping[str, ValueKind],
 ) -> ColumnSelection:
     file, flags = inference.file, source.roles
     header = Header(file.header, source.name)
@@ -79,6 +86,7 @@ def select_columns(
             f"{header.names[min(clash)]} is an input of the model: "
             "it cannot be given to --label, --id, --entity or --drop"
         )
+    extra_columns = _find_extra(header, extra, model_roles, role_columns, entities)
     if not labels and role_columns.get("label") not in kept:
         role_columns.pop("label", None)
 
@@ -111,7 +119,7 @@ def select_columns(
     kinds |= {
         at: INPUT_KINDS.get(column.value_kind, Kind.TIMESTAMP) for at, column in needed.items()
     }
-    for position in kinds:
+    for position in {*kinds, *extra_columns.values()}:
         if file.kind_of(position) is None:
             raise FraudstreamError(
                 f"{source.name}: column {header.names[position]} holds lists, records or bytes; "
@@ -141,6 +149,12 @@ def select_columns(
     def named(positions: Sequence[int]) -> tuple[str, ...]:
         return tuple(header.names[position] for position in positions)
 
+    typed = {*needed, *entities, *role_columns.values()}
+    own_extra = []
+    for name, at in extra_columns.items():
+        if at not in typed:
+            kind = INPUT_KINDS.get(extra[name]) or inference.time(at, clock, source.date_order)[0]
+            own_extra.append(FileColumn(at, name, kind, optional=True))
     hidden = label_and_id | (set(dropped) - {*needed, *kept})
     return ColumnSelection(
         read=tuple(
@@ -161,7 +175,30 @@ def select_columns(
         ),
         clock=clock,
         reads_all=schema is None,
+        extra=tuple(own_extra),
+        aliases={name: header.names[at] for name, at in extra_columns.items() if at in typed},
     )
+
+
+def _find_extra(
+    header: Header,
+    names: Iterable[str],
+    trained: Roles,
+    role_columns: dict[str, int],
+    entities: list[int],
+) -> dict[str, int]:
+    """The model's name for a role means the column that has this role. The label is never found."""
+    by_role = {getattr(trained, role): role_columns.get(role) for role in ("time", "amount")}
+    if len(entities) == len(trained.entities):
+        by_role |= zip(trained.entities, entities, strict=True)
+    found = {}
+    for name in names:
+        at = by_role.get(name)
+        if at is None and header.has(name):
+            at = header.find(name)
+        if at is not None and at != role_columns.get("label"):
+            found[name] = at
+    return found
 
 
 def _find_inputs(header: Header, inputs: Sequence[str]) -> list[int]:

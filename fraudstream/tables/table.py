@@ -1,6 +1,7 @@
 """Reads a table as batches of validated rows. A bad row stops the reading or is skipped."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ from fraudstream.batch.batch import UNKNOWN_LABEL, Batch, LazyColumn, as_labels,
 from fraudstream.batch.roles import NO_COLUMN, Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.times import Clock
-from fraudstream.batch.validation import Validator
+from fraudstream.batch.validation import Validator, ValueKind
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block, Format
 from fraudstream.tables.cells import Kind, convert
@@ -23,6 +24,8 @@ from fraudstream.tables.selection import ColumnSelection, select_columns
 from fraudstream.tables.source import BadRow, Source
 
 MAX_ROWS_AT_ONCE = 8192
+AS_WRITTEN = "\0as written"
+"""Ends the field that has a kept column's text, if an extra column has taken its name."""
 
 
 @contextmanager
@@ -34,6 +37,7 @@ def open_table(
     keep: Sequence[str] = (),
     events: bool = False,
     labels: bool = True,
+    extra: Mapping[str, ValueKind] = {},
 ) -> Iterator["Table"]:
     """Open a file and match its header. Raises `FraudstreamError` with the cause.
 
@@ -44,6 +48,9 @@ def open_table(
     `card_roles` are the roles from a model card. They apply where the source names none. With
     `events`, every row needs a time and its first entity. Without `labels`, the label is read only
     if it is in `keep`.
+
+    The `extra` columns are read beside the `inputs` if the file has them. A bad value in one of
+    them counts as missing.
     """
     schema = None if inputs is None else Schema.of(inputs)
     open_file = _opener(source, schema, card_roles or Roles(), keep)
@@ -52,7 +59,7 @@ def open_table(
         yield Table(
             source,
             file,
-            select_columns(inference, source, schema, card_roles, keep, events, labels),
+            select_columns(inference, source, schema, card_roles, keep, events, labels, extra),
         )
 
 
@@ -93,7 +100,13 @@ class Table:
         self.clock = selection.clock
         self.kept = selection.kept
         """The `keep` columns as the batches name them. They may include the label and the id."""
+        self.header = file.header
+        self.extra = (*selection.aliases, *(column.name for column in selection.extra))
+        """The `extra` columns that the file has."""
+        self.unreadable: Counter[str] = Counter()
+        """How many values of each extra column could not be read."""
         self.skipped = 0
+        self._extra, self._aliases = selection.extra, selection.aliases
         self._source = source
         self._file = file
         self._read = selection.read
@@ -102,7 +115,7 @@ class Table:
     def __iter__(self) -> Iterator[Batch]:
         """Yield batches that are never empty. The rows before a bad row arrive before its error."""
         seen = filtered = 0
-        kinds = {column.position: column.kind for column in self._read}
+        kinds = {column.position: column.kind for column in (*self._extra, *self._read)}
         for block in self._file.blocks(kinds or {0: Kind.TEXT}):
             offsets = np.arange(len(block.lines)) if block.kept is None else block.kept.nonzero()[0]
             numbers = offsets.astype(np.int64) + (seen + filtered + 1)
@@ -135,7 +148,7 @@ class Table:
 
     def as_written(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """These columns of a batch, with dates as timestamps and other times in their own unit."""
-        kinds = {column.name: column.kind for column in self._read}
+        kinds = {column.name: column.kind for column in (*self._extra, *self._read)}
         columns: dict[str, Any] = {}
         for name in names:
             if name == self.roles.id:
@@ -143,7 +156,8 @@ class Table:
             elif name == self.roles.label:
                 columns[name] = np.ma.masked_array(batch.labels, batch.labels == UNKNOWN_LABEL)
             else:
-                columns[name] = batch.field(name)
+                own = name + AS_WRITTEN
+                columns[name] = batch.field(own if own in batch.fields else name)
             if kinds[name] is Kind.TIMESTAMP:
                 columns[name] = np.rint(columns[name] * 1e6).astype("int64").view("datetime64[us]")
             elif kinds[name] is Kind.EPOCH and self.clock.ticks_per_second > 1:
@@ -164,6 +178,13 @@ class Table:
             )
             for at in problems.keys() - faults.keys():
                 faults[at] = RowError(column.name, problems[at])
+        values |= {name: values[own_name] for name, own_name in self._aliases.items()}
+        for column in self._extra:
+            if column.name in values:
+                values[column.name + AS_WRITTEN] = values[column.name]
+            cells = block.cells[column.position]
+            values[column.name], problems = convert(cells, column.kind, validator, optional=True)
+            self.unreadable[column.name] += len(problems)
         roles = self.roles
         batch = Batch(
             positions=numbers,

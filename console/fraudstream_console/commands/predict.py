@@ -10,6 +10,7 @@ from fraudstream_console.options.common import (
     column_names,
     json_option,
     model_option,
+    rules_option,
     threshold_option,
 )
 from fraudstream_console.options.tables import history_option, table_options
@@ -26,6 +27,7 @@ from fraudstream_console.printing.terminal import progress, say, show_json
     help="CSV, or .gz or .parquet by its suffix; - is standard output.",
 )
 @model_option("predict", "The model; the shipped one unless given.")
+@rules_option("A TOML file of rules. The output gains the columns action and rules.")
 @history_option
 @threshold_option
 @click.option("--keep", metavar="COLUMNS", multiple=True, help="Copy these columns to the output.")
@@ -36,6 +38,7 @@ def predict(
     history: Source | None,
     out: Path,
     model_file: Path | None,
+    rules_file: Path | None,
     threshold: float | None,
     keep: tuple[str, ...],
     reasons: bool,
@@ -49,6 +52,11 @@ def predict(
     from fraudstream.pipeline.prediction import predict_file
 
     model = OnnxModel.load(model_file, threshold)
+    rules = None
+    if rules_file:
+        from fraudstream.pipeline.rules.file import load_rules
+
+        rules = load_rules(rules_file)
     with progress("scoring") as update:
         done = predict_file(
             model,
@@ -57,6 +65,7 @@ def predict(
             keep=column_names(keep),
             reasons=reasons,
             history=history,
+            rules=rules,
             progress=update,
         )
     if as_json:

@@ -48,6 +48,13 @@ def label_delay_option(help: str) -> Callable[[Command], Command]:
     return click.option("--label-delay", metavar="D", callback=parse_duration, help=help)
 
 
+def rules_option(help: str) -> Callable[[Command], Command]:
+    """`--rules FILE`, passed as `rules_file`."""
+    return click.option(
+        "--rules", "rules_file", type=click.Path(path_type=Path), metavar="FILE", help=help
+    )
+
+
 def model_option(command: str, help: str) -> Callable[[Command], Command]:
     """`--model FILE`, passed as `model_file`, and read from the command's own variable."""
     return click.option(

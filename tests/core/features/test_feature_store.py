@@ -45,7 +45,7 @@ def test_a_new_store_goes_on_from_the_events_that_were_handed_out():
 def test_a_new_window_is_filled_from_the_events_that_are_kept():
     store = FeatureStore(plan(COUNT))
     store.add(batch([0, 50, 100]))
-    store.define(store.plan | plan("window_count(card, '1m')"))
+    store.define(store.plan.with_rules(plan("window_count(card, '1m')")))
     assert values(store, batch([105])) == [[4], [3]]
     assert store.complete_from() == 3600
     assert store.complete_from(plan=plan("window_count(card, '1m')")) == 60

@@ -13,6 +13,8 @@ from fraudstream.model.card import ModelCard
 from fraudstream.model.file import read_model, shipped_model
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.prediction import predictions
+from fraudstream.pipeline.rules.file import RulesFile, load_rules
+from fraudstream.pipeline.rules.rule_set import RuleSet
 from fraudstream.reports.descriptions import Fields, card_fields
 from fraudstream.reports.notebook import Displayable
 from fraudstream.tables import Source
@@ -54,6 +56,7 @@ class Model(Displayable):
         threshold: float | None = None,
         keep: Columns = (),
         reasons: bool = False,
+        rules: FilePath | None = None,
         history: Data | None = None,
         **table: Unpack[TableKeywords],
     ) -> pd.DataFrame:
@@ -64,6 +67,7 @@ class Model(Displayable):
             threshold: Alert at this score, in place of the model's own threshold.
             keep: Columns to copy to the result.
             reasons: Add a column that names the inputs that raised each alert's score.
+            rules: A rules file. The result gains the columns `action` and `rules`.
             history: Earlier transactions, which fill the model's windows and are not scored.
 
         Returns:
@@ -75,8 +79,16 @@ class Model(Displayable):
             FraudstreamError: A column is missing, or a value cannot be read.
         """
         model, kept = self._with_threshold(threshold), names(keep)
-        with self._open(data, table, kept) as source, self._open_history(history, table) as earlier:
-            parts = list(predictions(model, source, keep=kept, reasons=reasons, history=earlier))
+        rules_file, fields = self._load_rules(rules)
+        with (
+            self._open(data, table, kept + fields) as source,
+            self._open_history(history, table, fields) as earlier,
+        ):
+            parts = list(
+                predictions(
+                    model, source, keep=kept, reasons=reasons, history=earlier, rules=rules_file
+                )
+            )
         scores = pa.concat_tables(part.columns for part in parts).to_pandas()
         rows = np.concatenate([part.row_numbers for part in parts]) - 1
         if not isinstance(data, pd.DataFrame):
@@ -89,6 +101,7 @@ class Model(Displayable):
         data: Data,
         *,
         threshold: float | None = None,
+        rules: FilePath | None = None,
         history: Data | None = None,
         **table: Unpack[TableKeywords],
     ) -> Evaluation:
@@ -100,13 +113,18 @@ class Model(Displayable):
         Args:
             data: A DataFrame, or the path of a file or a folder.
             threshold: Alert at this score, in place of the model's own threshold.
+            rules: A rules file. The alerts are then those of the model and the rules together.
             history: Earlier transactions, which fill the model's windows and are not scored.
 
         Raises:
             FraudstreamError: The data cannot be read, or the model learnt from all of its rows.
         """
-        with self._open(data, table) as source, self._open_history(history, table) as earlier:
-            return evaluate_model(self._with_threshold(threshold), source, history=earlier)
+        model, (rules_file, fields) = self._with_threshold(threshold), self._load_rules(rules)
+        with (
+            self._open(data, table, fields) as source,
+            self._open_history(history, table, fields) as earlier,
+        ):
+            return evaluate_model(model, source, history=earlier, rules=rules_file)
 
     def save(self, path: FilePath) -> None:
         """Write the model as one ONNX file. An existing file is replaced in one step."""
@@ -122,10 +140,17 @@ class Model(Displayable):
     def _with_threshold(self, threshold: float | None) -> OnnxModel:
         return self._model if threshold is None else OnnxModel(self._content, self._name, threshold)
 
+    def _load_rules(self, path: FilePath | None) -> tuple[RulesFile | None, tuple[str, ...]]:
+        """The file, and the fields that its rules read besides the model's."""
+        if path is None:
+            return None, ()
+        rules = load_rules(Path(path).expanduser())
+        return rules, tuple(RuleSet(rules, self.card).fields)
+
     def _open_history(
-        self, data: Data | None, table: TableKeywords
+        self, data: Data | None, table: TableKeywords, fields: tuple[str, ...]
     ) -> AbstractContextManager[Source | None]:
-        return nullcontext() if data is None else self._open(data, table)
+        return nullcontext() if data is None else self._open(data, table, fields)
 
     def _open(
         self, data: Data, table: TableKeywords, kept: tuple[str, ...] = ()

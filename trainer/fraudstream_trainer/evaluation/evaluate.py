@@ -13,6 +13,7 @@ from fraudstream.model.card import Figures, ModelCard
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.monitoring.drift import Drift, DriftSample
 from fraudstream.pipeline.pipeline import Pipeline
+from fraudstream.pipeline.rules.file import RulesFile
 from fraudstream.pipeline.tables import score_table
 from fraudstream.reports.descriptions import Fields, drift_fields, figure_fields, model_fields
 from fraudstream.reports.notebook import Displayable
@@ -42,6 +43,8 @@ class Evaluation(Displayable):
     incomplete_rows_left_out: int = 0
     """Rows whose windows were not yet full, because the table has too little before them."""
     repeated_rows_left_out: int = 0
+    rules_version: str | None = None
+    """If it is set, the alerts are those of the model and these rules together."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that `fraudstream evaluate --json` prints."""
@@ -49,6 +52,7 @@ class Evaluation(Displayable):
             "model": {"name": self.card.name, "version": self.card.version},
             "threshold": self.card.threshold,
             "review_cost": self.card.review_cost,
+            **({"rules_version": self.rules_version} if self.rules_version else {}),
             "rows": self.rows,
             "learnt_rows_left_out": self.learnt_rows_left_out,
             "unlabelled_rows_left_out": self.unlabelled_rows_left_out,
@@ -60,7 +64,8 @@ class Evaluation(Displayable):
 
     def fields(self) -> Fields:
         quality = figure_fields(self.figures) if self.figures else {}
-        return model_fields(self.card) | quality | drift_fields(self.drift)
+        rules: Fields = {"rules": f"version {self.rules_version}"} if self.rules_version else {}
+        return model_fields(self.card) | rules | quality | drift_fields(self.drift)
 
     def _fields(self) -> Fields:
         return self.fields() | {"rows": " ".join(self.left_out())}
@@ -84,12 +89,13 @@ def evaluate_model(
     source: Source,
     progress: Progress = lambda fraction, detail: None,
     history: Source | None = None,
+    rules: RulesFile | None = None,
 ) -> Evaluation:
     """Read the table a batch at a time, keeping only the label, alert and amount of new rows."""
     labels, scores, alerts, amounts = [], [], [], []
     seen, left_out, unlabelled, drift_sample = 0, 0, 0, None
     repeated = incomplete = 0
-    with score_table(Pipeline(model), source, history=history) as (table, results):
+    with score_table(Pipeline(model, rules), source, history=history) as (table, results):
         for result in results:
             rows, inputs = result.batch, result.inputs
             if rows.labels is None and source.roles.label != NO_COLUMN:
@@ -133,7 +139,17 @@ def evaluate_model(
             np.concatenate(alerts),
             np.concatenate(amounts) if amounts else None,
         )
-    found = Evaluation(model.card, seen, left_out, figures, drift, unlabelled, incomplete, repeated)
+    found = Evaluation(
+        model.card,
+        seen,
+        left_out,
+        figures,
+        drift,
+        unlabelled,
+        incomplete,
+        repeated,
+        rules.version if rules else None,
+    )
     for sentence in found.left_out():
         log.info("%s", sentence)
     if unlabelled:

@@ -1,0 +1,1 @@
+"""Rules and lists, which decide on a transaction together with the model's score."""
