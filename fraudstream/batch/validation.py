@@ -53,6 +53,7 @@ WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+", re.ASCII)
 SCIENTIFIC = re.compile(r"\d(?:[.,]\d{1,30}[eE]\+?|[eE]\+)\d\d?", re.ASCII)
 ROUNDED = re.compile(r"[1-9]\d{5}0{9,13}", re.ASCII)
 """A spreadsheet shows a long number with six digits, and saves what it shows."""
+NUMBER_STARTS = frozenset("-0123456789")
 DASHED_ID = re.compile(r"\|\d{4}-\d{4,6}-\d{4,5}[-|]", re.ASCII)
 
 
@@ -267,10 +268,18 @@ def _plain_texts(cells: Cells, kind: ValueKind) -> Texts | None:
         texts = list(map(str.strip, cells))
     except TypeError:
         return None
-    if kind != "category":
-        joined = f"|{'|'.join(texts)}|"
-        if any(sign in joined for sign in (".", ",", " ", "\u00a0", "+", "000000000|")) or (
-            kind == "entity" and DASHED_ID.search(joined)
-        ):
-            return None
+    # Only an id that begins as a number does can have other spellings. A shop's name has none.
+    if (
+        kind != "category"
+        and _may_be_respelt(texts, kind)
+        and _may_be_respelt([text for text in set(texts) if text[:1] in NUMBER_STARTS], kind)
+    ):
+        return None
     return objects(texts)
+
+
+def _may_be_respelt(ids: list[str], kind: ValueKind) -> bool:
+    joined = f"|{'|'.join(ids)}|"
+    return any(sign in joined for sign in (".", ",", " ", "\u00a0", "+", "000000000|")) or (
+        kind == "entity" and DASHED_ID.search(joined) is not None
+    )

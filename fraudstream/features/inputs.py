@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, cast
 
@@ -46,10 +47,7 @@ def folded(category: str) -> str:
 
 def _write(column: Column, values: NDArray[Any], inputs: NDArray[np.float32]) -> None:
     if column.kind == "category":
-        places = {folded(category): place for place, category in enumerate(column.categories)}
-        by_spelling = {text: places.get(folded(text)) for text in set(values)}
-        for text in [text for text, place in by_spelling.items() if place is None]:
-            by_spelling[text] = _place_by_value(text, column.categories)
+        by_spelling = {text: _place(text, column.categories) for text in set(values)}
         found = np.fromiter(map(by_spelling.__getitem__, values), np.intp, len(values))
         known = np.flatnonzero(found >= 0)
         inputs[known, found[known]] = 1
@@ -64,6 +62,17 @@ def _write(column: Column, values: NDArray[Any], inputs: NDArray[np.float32]) ->
         )
     if column.marks_missing:
         inputs[:, -1] = is_missing(values)
+
+
+def _place(text: str, categories: tuple[str, ...]) -> int:
+    """Which category a text is, or -1."""
+    place = _places(categories).get(folded(text))
+    return _place_by_value(text, categories) if place is None else place
+
+
+@lru_cache(maxsize=1024)
+def _places(categories: tuple[str, ...]) -> dict[str, int]:
+    return {folded(category): place for place, category in enumerate(categories)}
 
 
 def _place_by_value(text: str, categories: Sequence[str]) -> int:

@@ -38,6 +38,8 @@ def _hash(texts: Hashed, digits: int) -> Keys:
 
 def _letters(texts: Hashed) -> tuple[NDArray[np.uint8], Integers]:
     """The UTF-8 bytes of all texts in a row, and the edges between the texts."""
+    if isinstance(texts, pa.ChunkedArray):
+        return _letters(texts.combine_chunks())
     if isinstance(texts, pa.Array):
         array = texts if texts.type == pa.string() else texts.cast(pa.string())
         array = array.fill_null(text_scalar("")) if array.null_count else array

@@ -52,6 +52,7 @@ class WindowStore:
         """The time of the latest event that was freed. Store it, and set it after a restore."""
         self._lacking_until: dict[str, float] = {}
         self._earliest = np.array([math.inf])
+        self._start = math.inf
         self._next_check = CLOCK_EVENTS
         self.define(definitions)
 
@@ -84,6 +85,7 @@ class WindowStore:
             self._lacking_until[slot] = max(self._lacking_until[slot], _end(events.times))
         if len(early := events.times[events.times < self._earliest[-1]]):
             self._earliest = np.unique(np.append(self._earliest, early))[:EARLIEST_TIMES]
+            self._start = _start(self._earliest)
         size, rows = table.size, table.add(events)
         if table.size - size == len(rows):
             return Added(rows, np.zeros(len(rows), np.bool_))
@@ -110,7 +112,7 @@ class WindowStore:
         """The event time from which the definition has all the history that it looks at."""
         slots = [*definition.key_slots, *([definition.value] if definition.value else [])]
         since = max(self._lacking_until.get(slot, math.inf) for slot in slots)
-        since, expired = max(since, _start(self._earliest)), self.expired_until
+        since, expired = max(since, self._start), self.expired_until
         if definition.uses_outcomes:
             since, expired = since + self._delay, expired + self._wait
         return max(since, expired) + definition.reach
