@@ -71,7 +71,7 @@ class Committer:
         if not moved:
             self.lag_monitor.no_progress(positions)
         if positions and (self._messages or heartbeat or (moved and now >= self._commit_due)):
-            self._commit(positions, refused_model, feed_problems, heartbeat)
+            self._commit(positions, refused_model, feed_problems, heartbeat, last)
             if moved:
                 self.lag_monitor.progressed()
 
@@ -81,13 +81,20 @@ class Committer:
         refused_model: str | None,
         feed_problems: Mapping[str, str],
         heartbeat: bool,
+        last: bool,
     ) -> None:
         # The answer arrives while the transaction is being written, so alerts do not wait for it.
         require_same_topic = self.lag_monitor.start_topic_check()
         lag, with_drift = self.lag_monitor.lag(positions), heartbeat or len(self._collectors) > 1
         reports = [
             collector.report(
-                self.identity, time.time(), lag, refused_model, feed_problems, with_drift=with_drift
+                self.identity,
+                time.time(),
+                lag,
+                refused_model,
+                feed_problems,
+                with_drift=with_drift,
+                stopped=last,
             )
             for collector in self._collectors
         ]

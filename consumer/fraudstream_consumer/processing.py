@@ -14,9 +14,11 @@ from fraudstream.features.history.batches import Transactions
 from fraudstream.features.inputs import Inputs
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.alert import Alert
+from fraudstream.messages.statistics import ScoredRun
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.alerts import build_alerts
 from fraudstream.pipeline.pipeline import NO_SCORE, Pipeline
+from fraudstream_consumer.telemetry.coverage import RunDescriber
 
 if TYPE_CHECKING:
     from fraudstream.features.history.store import FeatureStore
@@ -37,6 +39,7 @@ class MessageResult:
     """For each alert, the index of its message."""
     filtered: list[int] = field(default_factory=list, kw_only=True)
     """The other events, which the mapping's filter skipped."""
+    runs: list[ScoredRun] = field(default_factory=list, kw_only=True)
 
     @property
     def scored(self) -> int:
@@ -57,6 +60,7 @@ class MessagePipeline:
         """A model with history needs the `store`, and adds the transactions to it."""
         card = self.card = model.card
         self._pipeline = Pipeline(model)
+        self._runs = RunDescriber(model)
         self._store = store
         self._decoder = Decoder(
             card.features,
@@ -98,6 +102,7 @@ class MessagePipeline:
             mismatches=mismatches,
             alerted=alerted,
             filtered=filtered,
+            runs=self._runs.describe(result),
         )
 
     def _history(self, messages: MessageBatch, batch: Batch) -> Inputs:

@@ -5,6 +5,7 @@ import msgspec
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
+from fraudstream.messages.alert import GROUP_HEADER
 from fraudstream.messages.dead_letter import dead_letter
 from fraudstream.messages.record import Outgoing
 from fraudstream.messages.statistics import Statistics, encode_statistics
@@ -27,6 +28,7 @@ class Publisher:
                 settings.alerts_topic,
                 alert.transaction_id.encode(),
                 alert.model_dump_json().encode(),
+                [(GROUP_HEADER, self._group.encode())],
             )
             for alert in result.alerts
         ]
@@ -46,4 +48,7 @@ class Publisher:
         if len(value) > self._report_limit // 2:
             # The drift sample of a model with thousands of inputs must not stop the scorer.
             value = encode_statistics(msgspec.structs.replace(report, sighting=None))
+        if len(value) > self._report_limit // 2 and report.runs:
+            runs = [msgspec.structs.replace(run, learnt_ids=[]) for run in report.runs]
+            value = encode_statistics(msgspec.structs.replace(report, sighting=None, runs=runs))
         return Outgoing(self._settings.statistics_topic, report.scorer.encode(), value)

@@ -89,6 +89,9 @@ class Batch:
     def runs(self) -> Texts:
         return _computed(self.run_column)
 
+    def runs_at(self, rows: Indexes) -> Texts:
+        return _computed(self.run_column[rows])
+
     @property
     def times(self) -> Floats | None:
         return None if self.roles.time is None else self.field(self.roles.time)

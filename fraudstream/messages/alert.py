@@ -12,6 +12,9 @@ from fraudstream.messages.record import Record
 
 Value = bool | float | str | None
 
+GROUP_HEADER = "group"
+"""The Kafka header that names the group that raised an alert. Version 0.1.0 did not send it."""
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)

@@ -1,11 +1,12 @@
 """Measures how far inputs and scores have moved from the model's training data, without labels."""
 
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudstream.batch.schema import TimePart
 from fraudstream.model.card import Distribution, ModelCard
 
 MOVED = 0.25
@@ -109,6 +110,12 @@ class DriftSample(msgspec.Struct, frozen=True):
             {name: own.plus(other.inputs[name], own_weight) for name, own in self.inputs.items()},
             self.score.plus(other.score, own_weight),
         )
+
+    def without_calendar_inputs(self) -> "DriftSample":
+        """Recent transactions share their hour and weekday, so these always seem to have moved."""
+        endings = tuple(f" ({part})" for part in get_args(TimePart))
+        others = {name: each for name, each in self.inputs.items() if not name.endswith(endings)}
+        return DriftSample(self.rows, others or self.inputs, self.score)
 
     def then(self, newer: Self) -> "DriftSample":
         """Like `plus`, but the older transactions lose weight."""

@@ -1,18 +1,28 @@
 """Collects the statistics of one model between two commits."""
 
+import os
+import socket
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream.kafka.interface import MessageBatch
-from fraudstream.messages.statistics import LATENCY_EDGES, SCORE_EDGES, ModelInUse, Statistics
+from fraudstream.kafka.interface import MessageBatch, Offsets
+from fraudstream.messages.statistics import (
+    LATENCY_EDGES,
+    MAX_RUNS,
+    SCORE_EDGES,
+    ModelInUse,
+    ScoredRun,
+    Statistics,
+)
 from fraudstream.model.card import ModelCard
 from fraudstream.monitoring.drift import DriftSample
 from fraudstream_consumer.processing import MessageResult
+from fraudstream_consumer.telemetry.coverage import first_offsets
 
 LATENCY_SAMPLE_STEP = 256
 """The latency is measured for one message in this many."""
@@ -29,9 +39,16 @@ class ScorerIdentity:
     scorer: str
     shadow: bool
     alerts_topic: str
+    host: str = field(default_factory=socket.gethostname)
+    process: int = field(default_factory=os.getpid)
 
 
 class StatisticsCollector:
+    _starts: Offsets
+    _ends: Offsets
+    _latency_sum: float
+    _max_latency: float
+
     def __init__(self, card: ModelCard) -> None:
         self.card = card
         self._rows: list[tuple[NDArray[np.float32], NDArray[np.float64], int]] = []
@@ -43,13 +60,17 @@ class StatisticsCollector:
         count = len(batch.values)
         if not count:
             return
+        self._note_coverage(batch, result)
         self._alerts += len(result.alerts)
         self._filtered += len(result.filtered)
         self._causes += [fault.cause for fault in result.faults.values()]
         self._scores.append(result.scores)
         for start in range(0, count, LATENCY_SAMPLE_STEP):
             weight = min(LATENCY_SAMPLE_STEP, count - start)
-            latency = max(0, now - batch.record(start + weight // 2).timestamp_ms / 1000)
+            sent_at = batch.record(start + weight // 2).timestamp_ms / 1000
+            latency = max(0, now - sent_at)
+            self._sent_at.append(sent_at)
+            self._max_latency = max(self._max_latency, latency)
             self._latencies[bisect_left(LATENCY_EDGES, latency)] += weight
             self._latency_sum += latency * weight
         stride = 1 + self._sampled_from // SAMPLE_ROWS
@@ -70,6 +91,7 @@ class StatisticsCollector:
         feed_problems: Mapping[str, str],
         *,
         with_drift: bool,
+        stopped: bool = False,
     ) -> Statistics:
         """Report what was added since the last report, and start to count again."""
         card, scores = self.card, np.concatenate(self._scores)
@@ -90,9 +112,30 @@ class StatisticsCollector:
             latencies=self._latencies,
             latency_sum=round(self._latency_sum, 3),
             sighting=self._take_drift_sample() if with_drift else None,
+            stopped=stopped,
+            max_latency=round(self._max_latency, 6),
+            label_delay=card.history.label_delay if card.history else None,
+            runs=list(self._runs.values())[:MAX_RUNS],
+            offsets={
+                partition: (self._starts[partition], end)
+                for partition, end in self._ends.items()
+                if end > self._starts[partition]
+            },
+            first_sent_at=min(self._sent_at, default=None),
         )
+        ends = self._ends
         self.clear_counts()
+        self._starts = self._ends = ends
         return statistics
+
+    def _note_coverage(self, batch: MessageBatch, result: MessageResult) -> None:
+        if batch.positions:
+            if not self._starts.keys() >= batch.positions.keys():
+                self._starts = {**first_offsets(batch), **self._starts}
+            self._ends = dict(batch.positions)
+        self._sent_at.append(batch.record(0).timestamp_ms / 1000)
+        for run in result.runs:
+            self._runs.setdefault(run.run, ScoredRun(run.run)).add(run)
 
     def _take_drift_sample(self) -> DriftSample | None:
         if self._rows:
@@ -105,6 +148,7 @@ class StatisticsCollector:
         self._rows, self._unbinned = [], 0
         weights = np.repeat(strides, list(map(len, scores))).astype(np.float64)
         more = DriftSample.of(self.card, np.concatenate(inputs), np.concatenate(scores), weights)
+        more = more.without_calendar_inputs()
         self._drift_sample = more if self._drift_sample is None else self._drift_sample.plus(more)
 
     def clear_counts(self) -> None:
@@ -113,4 +157,7 @@ class StatisticsCollector:
         self._causes: list[str] = []
         self._scores = [np.empty(0)]
         self._latencies = [0] * (len(LATENCY_EDGES) + 1)
-        self._latency_sum = 0.0
+        self._latency_sum = self._max_latency = 0.0
+        self._sent_at: list[float] = []
+        self._runs: dict[str, ScoredRun] = {}
+        self._starts = self._ends = {}
