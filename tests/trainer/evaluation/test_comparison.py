@@ -104,9 +104,15 @@ def test_a_refitted_model_is_ranked_as_it_was_before_it_saw_the_validation_rows(
     )
 
 
-def test_only_models_within_the_winners_interval_are_close_behind(compare, split):
+def test_only_models_that_overlap_the_winners_interval_are_close_behind(compare, split):
     comparison = compare(split, "first", "refitted", "second")
     assert [entry.name for entry in comparison.close_behind] == ["refitted"]
+
+    winner, _, last = (entry.evaluations["validation"] for entry in comparison.entries)
+    low, _ = winner.intervals["average_precision"]
+    assert comparison.entries[-1].validation_ap < low
+    last.intervals["average_precision"] = (0, low)
+    assert [entry.name for entry in comparison.close_behind] == ["refitted", "second"]
 
 
 def test_a_failure_loses_no_other_model(compare, split, tmp_path):

@@ -119,9 +119,12 @@ class Comparison:
 
     @property
     def close_behind(self) -> list[ComparedModel]:
-        """The others whose validation average precision lies within the winner's interval."""
-        low, _ = self.winner.evaluations["validation"].intervals["average_precision"]
-        return [entry for entry in self.entries[1:] if entry.validation_ap >= low]
+        """The others whose interval of validation average precision overlaps the winner's."""
+        (low, _), *others = (
+            entry.evaluations["validation"].intervals["average_precision"] for entry in self.entries
+        )
+        pairs = zip(self.entries[1:], others, strict=True)
+        return [entry for entry, (_, high) in pairs if high >= low]
 
     def to_dict(self) -> dict[str, object]:
         """The fields that `fraudstream compare --json` prints."""
