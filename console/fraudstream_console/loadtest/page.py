@@ -1,6 +1,7 @@
 """A result as one HTML page with plots. Needs the `dashboard` extra."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ from fraudstream_producer.pacing import Seconds
 
 SIZE = (4.6, 2.2)
 POINTS = 300
+FEW_POINTS = 20
 COLOURS = {"p50": BLUE, "p99": ORANGE, "p99.9": GREEN, "max": SLATE}
 
 
@@ -73,8 +75,10 @@ def latency_over_time(axes: Axes, steps: list[Measurement], origin: float, end: 
         times = [part.mean() - origin for part in np.array_split(step.due, parts)]
         latencies = np.array_split(step.latencies_ms, parts)
         named = step is steps[0]
-        axes.plot(times, list(map(np.max, latencies)), color=SLATE, label="max" * named)
-        axes.plot(times, list(map(np.median, latencies)), color=BLUE, label="p50" * named)
+        # The markers keep a step visible that has only one point, and so no line.
+        line = partial(axes.plot, marker="o" if parts < FEW_POINTS else "", markersize=4)
+        line(times, list(map(np.max, latencies)), color=SLATE, label="max" * named)
+        line(times, list(map(np.median, latencies)), color=BLUE, label="p50" * named)
     axes.set_xlim(0, end)
     _finish(axes, "seconds; warm-up is left out", "ms", legend=True)
 
