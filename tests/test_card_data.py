@@ -19,7 +19,7 @@ from fraudstream_dashboard.state.store import DashboardStore
 from fraudstream_trainer.data.dataset import read_dataset
 from tests.consumer.dead_letters.test_dead_letters import listed
 from tests.consumer.test_processing import alert_on
-from tests.dashboard.browser import outcome
+from tests.dashboard.browser import outcome, report
 from tests.dashboard.test_state import batch, overview
 from tests.own_table import own_rows, write_rows
 from tests.topics import FRAUD, message
@@ -119,6 +119,7 @@ def test_the_alert_table_masks_an_id_that_an_older_scorer_wrote():
 
 def test_the_dashboard_does_not_count_a_fraud_as_missed_because_its_id_is_masked():
     store = DashboardStore("transactions")
+    store.add_statistics(batch(report()))
     assert store.add_outcomes(batch(outcome(CARD, 1), outcome("7", 1))) == 0
     assert overview(store)["quality"]["live"]["frauds_missed"] == 1
 

@@ -32,7 +32,7 @@ def outcome(id, label, run="r", amount=10.0, **more):
     return json.dumps({"id": id, "run": run, "label": label, "amount": amount} | more).encode()
 
 
-def alert(id, topic="transactions", run="r", **more):
+def alert(id, topic="transactions", run="r", version="v1", offset=0, **more):
     fields = {
         "format_version": 1,
         "alert_id": f"alert-{run}-{id}",
@@ -43,10 +43,10 @@ def alert(id, topic="transactions", run="r", **more):
         "score": 0.9,
         "threshold": 0.5,
         "amount": 10.0,
-        "model": {"name": "made-up", "version": "v1"},
+        "model": {"name": "made-up", "version": version},
         "reasons": [{"input": "V14", "value": -9.5, "contribution": 3.25}],
         "transaction": {"V14": -9.5},
-        "source": {"topic": topic, "partition": 0, "offset": 0},
+        "source": {"topic": topic, "partition": 0, "offset": offset},
         "produced_at": "2026-01-01T00:00:00Z",
         "scored_at": "2026-01-01T00:00:01Z",
     }

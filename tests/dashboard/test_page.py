@@ -1,13 +1,12 @@
 """`fraudstream dashboard` on a real Kafka, and its page in Chromium."""
 
 import json
-import shutil
 import socket
 import threading
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.clients import open_writer
@@ -20,28 +19,6 @@ from tests.dashboard.browser import alert, ask, get, outcome, report
 from tests.topics import FRAUD, GENUINE, Topics, message, wait_for
 
 MARKUP = '<img src=x onerror="document.title=1"><b>7</b>'
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script's error, or a request to anywhere else."""
-    errors, addresses = [], []
-    with closing(browser.new_page()) as page:
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: addresses.append(request.url))
-        yield page
-    assert not errors
-    assert len({address.split("/")[2] for address in addresses}) == 1
 
 
 @pytest.fixture
@@ -75,7 +52,7 @@ def test_the_page_shows_a_real_scorer_and_comes_to_the_same_after_a_restart(
 
     labels = {MARKUP: 1, "false-alarm": 0, "missed": 1}
     send(topics, topics.outcomes, *[outcome(*each) for each in labels.items()], b"junk")
-    expect(page.locator("#tiles")).to_contain_text("0 of 2 frauds")
+    expect(page.locator("#quality")).to_contain_text("2 frauds that this model has not scored")
     frauds = [message(FRAUD, id=id, run="r") for id in (MARKUP, "false-alarm", "open")]
     topics.send([*frauds, *[message(GENUINE)] * 600, b"{"])
     cli("score", "--until-caught-up", "--group", topics.group, *topics.flags())
@@ -87,6 +64,7 @@ def test_the_page_shows_a_real_scorer_and_comes_to_the_same_after_a_restart(
         expect(page.locator("#drift")).to_contain_text("inputs moved")
         expect(page.locator("#notices")).to_contain_text("1 unreadable message")
         expect(page.locator("#alerts tbody tr")).to_have_count(3)
+        expect(page.locator("#state.warn")).to_have_text("No live scorer")
 
     check()
     expect(page.locator("#rate .scatterlayer .trace")).to_have_count(1)
@@ -134,6 +112,7 @@ def test_a_late_challenger_dead_scorers_and_wide_alerts_on_a_phone(page, port, s
     expect(page.locator("#quality tr", has_text="Recall")).to_have_text("Recall50.0%100.0%")
     expect(page.locator("#legend b")).to_have_text(["Live", "Challenger"])
     page.select_option("#role", "challenger")
+    expect(page.locator("#alerts td small").first).to_have_text("made-up")
     page.locator("#alerts .link", has_text="2").click()
     expect(page.locator("#detail td:nth-child(2)")).to_have_text([MARKUP, "missing"])
     values = page.locator("#detail dl").last.locator("dd")
@@ -149,8 +128,8 @@ def test_a_late_challenger_dead_scorers_and_wide_alerts_on_a_phone(page, port, s
     expect(page.locator("#notices")).to_contain_text("Group rival has 20,010 messages to score")
 
 
-def test_the_page_says_when_kafka_is_away_and_recovers(page, port, name, monkeypatch):
-    monkeypatch.setattr(following, "AWAY_SECONDS", 3)
+def test_the_page_says_when_kafka_is_unreachable_and_recovers(page, port, name, monkeypatch):
+    monkeypatch.setattr(following, "UNREACHABLE_SECONDS", 3)
     kafka_port = free_port(port)
     topics = Topics(f"127.0.0.1:{kafka_port}", name)
     with serving(topics.settings(), "127.0.0.1", port) as address:
@@ -171,6 +150,11 @@ def test_the_page_says_when_kafka_is_away_and_recovers(page, port, name, monkeyp
             send(topics, topics.statistics, report(topics.transactions, transactions=11))
             expect(page.locator("#tiles")).to_contain_text("111 in the last hour")
             expect(page.locator("#notices")).not_to_contain_text("Kafka is unreachable")
+        expect(page.locator("#state")).to_have_text("Kafka is unreachable")
+        expect(page.locator("#notices")).not_to_contain_text("Error")
+        with local_broker(kafka_port):
+            send(topics, topics.statistics, *[report(topics.transactions, transactions=1)] * 7)
+            expect(page.locator("#tiles small").first).to_have_text("7 in the last hour")
 
 
 def test_a_failure_to_connect_leaves_no_thread_behind(name, monkeypatch):
@@ -182,9 +166,9 @@ def test_a_failure_to_connect_leaves_no_thread_behind(name, monkeypatch):
     assert set(threading.enumerate()) <= before
 
 
-def test_a_topic_that_is_made_anew_is_read_from_its_start(port, topics):
+def test_a_topic_that_is_made_anew_replaces_the_old_one(port, topics):
     def known():
-        return ask(port, "overview")["quality"]["live"]["transactions"]
+        return ask(port, "overview")["quality"]["outcomes"]
 
     send(topics, topics.outcomes, outcome("1", 0), outcome("2", 0))
     with serving(topics.settings(client="kafka-python"), "127.0.0.1", port):
@@ -193,7 +177,7 @@ def test_a_topic_that_is_made_anew_is_read_from_its_start(port, topics):
             cluster.delete_topic(topics.outcomes)
         wait_for(lambda: not ask(port, "overview")["readers"]["outcomes"]["exists"])
         send(topics, topics.outcomes, outcome("3", 0))
-        wait_for(lambda: known() == 3)
+        wait_for(lambda: known() == 1)
 
 
 def test_only_local_and_allowed_names_are_answered(port, topics):

@@ -10,7 +10,7 @@ from fraudstream.messages.dead_letter import dead_letter
 from fraudstream.messages.record import Record
 from fraudstream.monitoring.drift import DriftSample, Histogram
 from fraudstream_dashboard.state import alerts as alert_list
-from fraudstream_dashboard.state.latest import Entries, LatestByKey
+from fraudstream_dashboard.state.latest import Entries, Entry, LatestByKey
 from fraudstream_dashboard.state.store import DashboardStore
 from tests.dashboard.browser import alert, outcome, report
 
@@ -31,7 +31,7 @@ def store():
 
 @given(st.lists(st.integers(0, 12), max_size=40), st.integers(1, 8), st.randoms())
 def test_the_latest_entries_of_the_newest_keys_are_kept_in_any_order(names, capacity, random):
-    rows = [(name, stamp, stamp % 2, float(stamp)) for stamp, name in enumerate(names)]
+    rows = [Entry(name, stamp, stamp % 2, float(stamp)) for stamp, name in enumerate(names)]
     newest = sorted({name: stamp for name, stamp, *_ in rows}.values())[-capacity:]
     rows += random.sample(rows, len(rows) // 2)
     random.shuffle(rows)
@@ -50,6 +50,7 @@ def test_the_latest_entries_of_the_newest_keys_are_kept_in_any_order(names, capa
 @given(st.permutations(range(4)))
 def test_quality_counts_known_outcomes_once_whatever_arrives_first(order):
     store = DashboardStore("transactions")
+    store.add_statistics(batch(report(), report(group="rival", shadow=True)))
     alerts = batch(*map(alert, ["1", "1", "2", "3", "cleared"]), alert("4", run="another"))
     first = [outcome(1, 1, amount=None), outcome("2", 0), outcome("4", 1, amount=5)]
     first += [outcome("cleared", 1), outcome("5", 0), outcome("5", 0)]
@@ -72,12 +73,19 @@ def test_quality_counts_known_outcomes_once_whatever_arrives_first(order):
         "precision": 1 / 3,
         "recall": 0.5,
         "undecided_alerts": 2,
+        "presumed_genuine": 0,
+        "frauds_not_scored": 0,
+        "frauds_left_out": 0,
+        "missed_without_amount": 0,
+        "missed_without_time": 0,
     }
-    assert view["quality"]["challenger"]["recall"] == 1
-    assert view["agreement"] == {"both": 1, "live": 4, "challenger": 1}
+    (rival,) = view["quality"]["others"]
+    assert rival["own"]["recall"] == 1
+    assert rival["shared"]["agreement"] == {"both": 1, "live": 4, "other": 1}
 
 
 def test_of_two_outcomes_in_one_millisecond_the_later_stands(store):
+    store.add_statistics(batch(report()))
     for label in (0, 1, 0, 1):
         store.add_outcomes(batch(outcome("1", label)))
     assert overview(store)["quality"]["live"]["frauds_missed"] == 1
@@ -88,8 +96,8 @@ def test_groups_stay_apart_and_other_topics_stay_out(store):
         batch(
             report(ago=4, lag={0: 3}),
             report(ago=4, scorer="two", lag={1: 4}),
-            report(ago=600, scorer="dead", lag={}),
-            report(ago=7200, scorer="long dead", lag={}),
+            report(ago=600, scorer="dead", lag={2: 0}),
+            report(ago=7200, scorer="replaced", lag={1: 0}),
             report(ago=60, group="others", transactions=7),
             report(topic="elsewhere"),
         )
@@ -123,8 +131,8 @@ def test_a_message_that_two_groups_refused_counts_once_and_shows_no_card(store):
     fault = Fault("not-a-number", "V1 is '4111111111111234'")
     for topic, offset in [("transactions", 0), ("transactions", 0), ("transactions", 1), ("x", 2)]:
         letter = dead_letter("dead", Record(topic, 0, offset, 0, None, b"?"), fault, 10_000)
-        store.add_dead_letters(batch(letter.value, headers=letter.headers))
-    assert overview(store)["dead_letters"] == [
+        store.add_dead_letters("live", batch(letter.value, headers=letter.headers))
+    assert overview(store)["dead_letters"]["live"] == [
         {"cause": "not-a-number", "count": 2, "reason": "V1 is '****1234'"}
     ]
 
@@ -160,9 +168,10 @@ def test_junk_is_counted_and_changes_nothing(store):
     junk += [report(scores=[1]), report(transactions=-1), report(transactions=10**400)]
     junk += [report(at=-1e300), report(sighting=DriftSample(900, {}, Histogram([], [])))]
     before = overview(store)
-    for take in (store.add_statistics, store.add_outcomes, store.add_dead_letters):
+    for take in (store.add_statistics, store.add_outcomes):
         assert take(batch(*junk)) == len(junk)
-    assert store.add_alerts("live", batch(*junk)) == len(junk)
+    for take in (store.add_alerts, store.add_dead_letters):
+        assert take("live", batch(*junk)) == len(junk)
     assert overview(store) | {"now": 0} == before | {"now": 0}
 
 

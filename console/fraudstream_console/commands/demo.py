@@ -82,8 +82,6 @@ def demo(
         settings = KafkaSettings.model_validate({"bootstrap": broker.bootstrap, "client": client})
         address = stack.enter_context(optional_dashboard(settings))
         outcomes = address is not None and truth.labels is not None
-        if outcomes and truth.learnt.any():
-            say("unlike the summary, the dashboard also counts rows that the model learnt from")
         pipeline = DemoRun(settings, model, source, rows / seconds, outcomes=outcomes)
         alerted, latencies = show_alerts(pipeline, rows)
 

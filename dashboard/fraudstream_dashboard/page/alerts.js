@@ -1,10 +1,12 @@
 // The list of alerts, and one alert in full.
 
 import { byId, el, empty, fact, fill, meter, note, table } from "./elements.js";
-import { clock, count, moment, money, score, several, short } from "./figures.js";
+import { count, modelName, moment, money, score, several, short } from "./figures.js";
+import { StableList } from "./list.js";
+import { linkTo, route } from "./route.js";
 
 const COLUMNS = [
-  ["Transaction"],
+  ["Transaction", ".wrapping"],
   ["Scored", ".optional"],
   ["Score", ".number"],
   ["Amount", ".number"],
@@ -22,19 +24,17 @@ function outcome(label) {
   return label ? el("span.pill.bad", "fraud") : el("span.pill.good", "genuine");
 }
 
-function row(alert) {
-  const opener = el("button.link", alert.id);
-  opener.value = alert.key;
+function cells(alert) {
+  const link = Object.assign(el("a.link", alert.id), { href: linkTo({ alert: alert.key }) });
+  const transaction = [link, route().role === "challenger" && el("small", alert.group || alert.model.name)];
   const reasons = alert.inputs.join(", ");
-  return [opener, clock(alert.scored_at), score(alert.score), money(alert.amount), reasons, outcome(alert.label)];
+  return [transaction, moment(alert.scored_at), score(alert.score), money(alert.amount), reasons, outcome(alert.label)];
 }
 
-export function showAlerts({ alerts, found, searched }, search) {
-  const focused = document.activeElement.closest("#alerts .link")?.value;
-  const nothing = searched ? "No alert matches." : "No alert yet.";
-  fill("alerts", alerts.length ? table(COLUMNS, alerts.map(row)) : empty(nothing));
-  const openers = [...byId("alerts").querySelectorAll(".link")];
-  openers.find((opener) => opener.value === focused)?.focus({ preventScroll: true });
+export const alertList = new StableList("alerts", COLUMNS, cells);
+
+export function showAlerts({ alerts, found, searched }, role, search) {
+  alertList.show(alerts, `${role} ${search}`, searched ? "No alert matches." : "No alert yet.");
 
   const among = `the newest ${several(searched, "alert")}`;
   const matches = search ? `${count(found)} found among ${among}` : `Search covers ${among}`;
@@ -74,7 +74,7 @@ function inputs({ transaction }) {
   return [el("div.bar", el("h3", "The model's inputs"), filter), list];
 }
 
-function body(alert) {
+function facts(alert) {
   const { topic, partition, offset } = alert.source;
   return [
     el(
@@ -91,7 +91,8 @@ function body(alert) {
     el(
       "dl.facts",
       pairs([
-        ["Model", `${alert.model.name} ${alert.model.version}`],
+        ["Model", modelName(alert.model)],
+        ["Group", alert.group || null],
         ["Run", alert.run],
         ["Its own time", alert.time],
         ["Message", `${topic}, partition ${partition}, offset ${offset}`],
@@ -100,14 +101,20 @@ function body(alert) {
         ["Alert id", alert.alert_id],
       ]),
     ),
-    ...inputs(alert),
   ];
 }
 
-/** `alert` is null if it could not be had. */
-export function showDetail(alert) {
+/** Opens the alert, or refreshes it if it is open. `alert` is null if the server did not give it. */
+export function showDetail(key, alert) {
+  const dialog = byId("detail");
+  const isShown = dialog.open && dialog.dataset.key === key && byId("detail-inputs").hasChildNodes();
+  if (isShown && !alert) return;
+  dialog.dataset.key = key;
   fill("detail-title", alert ? `Transaction ${alert.id}` : "Alert");
-  fill("detail-body", alert ? body(alert) : empty("This alert is no longer among the newest, or the server is unreachable."));
-  byId("detail").showModal();
-  byId("detail").scrollTop = 0;
+  fill("detail-body", alert ? facts(alert) : empty("This alert is not among the newest, or the server does not answer."));
+  // The inputs never change, and their filter must keep what was typed.
+  if (!isShown) byId("detail-inputs").replaceChildren(...(alert ? inputs(alert) : []));
+  if (dialog.open) return;
+  dialog.showModal();
+  dialog.scrollTop = 0;
 }

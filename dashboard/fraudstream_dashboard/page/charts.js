@@ -1,6 +1,7 @@
 // Plotly reads markup in names and labels, so it is given numbers only: the legend is our own.
 
-import { byId } from "./elements.js";
+import { byId, fill } from "./elements.js";
+import { moment } from "./figures.js";
 
 const GRID = "#edf0f4";
 
@@ -50,7 +51,8 @@ function scoreBars(group, labels) {
 export function drawCharts({ groups, now, score_edges }) {
   const first = Math.min(now - 60, ...groups.map((group) => group.series.at[0] ?? now));
   const range = [first, now].map((seconds) => new Date(seconds * 1000));
-  const time = { type: "date", range, nticks: 5, tickformat: "%H:%M:%S", tickangle: 0 };
+  const time = { type: "date", range, nticks: 5, tickformat: "%H:%M:%S", hoverformat: "%Y-%m-%d %H:%M:%S", tickangle: 0 };
+  fill("updated", `As of ${moment(now * 1000)}`);
   const liveOnTop = groups.toReversed();
   for (const name of ["rate", "lag"]) {
     const traces = liveOnTop.map((group) => line(group, name, ",.0f"));

@@ -12,8 +12,7 @@ export function el(kind, ...children) {
 }
 
 /** Leaves alone what has not changed, so that a selection or the focus survives a refresh. */
-export function fill(id, ...children) {
-  const target = byId(id);
+export function refill(target, ...children) {
   const fresh = el("div", ...children).childNodes;
   const same = (node, index) => node.isEqualNode(target.childNodes[index]);
   if (fresh.length !== target.childNodes.length || ![...fresh].every(same)) {
@@ -21,10 +20,18 @@ export function fill(id, ...children) {
   }
 }
 
+export const fill = (id, ...children) => refill(byId(id), ...children);
+
 /** A column is its heading and its cells' classes, as in `["Score", ".number"]`. */
 export function table(columns, rows) {
-  const cells = (tag, row) => el("tr", row.map((cell, i) => el(tag + (columns[i][1] ?? ""), cell)));
   const headings = columns.map(([heading]) => heading);
+  const cell = (tag, content, index) => {
+    const element = el(tag + (columns[index][1] ?? ""), content);
+    // On a phone, a wide table shows each heading beside its value.
+    if (typeof headings[index] === "string") element.dataset.label = headings[index];
+    return element;
+  };
+  const cells = (tag, row) => el("tr", row.map((content, index) => cell(tag, content, index)));
   return el(
     "table",
     headings.some(Boolean) && el("thead", cells("th", headings)),

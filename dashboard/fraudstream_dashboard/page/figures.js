@@ -11,9 +11,17 @@ export const score = digits({ minimumFractionDigits: 3 });
 const millions = digits({ notation: "compact", maximumSignificantDigits: 4 });
 export const total = (value) => (value >= 1e6 ? millions(value) : money(value));
 export const rate = known((value) => (value < 10 ? short(value) : count(value)));
-export const clock = (moment) => new Date(moment).toLocaleTimeString("en-GB");
-export const moment = (when) => new Date(when).toLocaleString("sv-SE");
+export const modelName = ({ name, version }) => `${name} ${version}`;
+export const roleOf = (group) => (group.shadow ? "Challenger" : "Live");
 export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** The browser's time zone at that moment, such as UTC+2. */
+export function zone(when) {
+  const parts = new Intl.DateTimeFormat("en-US", { timeZoneName: "shortOffset" }).formatToParts(new Date(when));
+  return parts.find(({ type }) => type === "timeZoneName").value.replace("GMT", "UTC").replace(/\+0$/, "");
+}
+
+export const moment = (when) => `${new Date(when).toLocaleString("sv-SE")} ${zone(when)}`;
 
 export const duration = known((seconds) => {
   if (seconds < 1) return `${count(seconds * 1000)} ms`;

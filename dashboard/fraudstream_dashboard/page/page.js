@@ -1,64 +1,86 @@
 // Asks the server once a second, and wires up the controls.
 
-import { showAlerts, showDetail } from "./alerts.js";
+import { alertList, showAlerts, showDetail } from "./alerts.js";
 import { drawCharts } from "./charts.js";
 import { byId } from "./elements.js";
 import { showNoAnswer, showNotices } from "./notices.js";
-import { COLOURS, hasChallenger, showPanels } from "./panels.js";
+import { showPanels } from "./panels.js";
+import { navigate, onRoute, route } from "./route.js";
 
-/** Null if the server gives no answer. */
-async function ask(path, parameters) {
-  const address = `api/${path}?${new URLSearchParams(parameters)}`;
-  try {
-    const response = await fetch(address, { signal: AbortSignal.timeout(10_000) });
-    return response.ok ? await response.json() : null;
-  } catch {
-    return null;
-  }
+const COLOURS = {
+  live: ["#1f66b0", "#2a9d8f", "#6b7c93"],
+  challenger: ["#d9822b", "#8e5bb5", "#b5546f"],
+};
+const CONTROLS = { span: "300", role: "live", search: "" };
+
+const latestRequest = {};
+
+/** Passes the answer to `show`, or null if there is none. An answer that was overtaken is dropped. */
+async function ask(path, parameters, show) {
+  const request = (latestRequest[path] = Symbol());
+  const answer = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { signal: AbortSignal.timeout(10_000) })
+    .then((response) => (response.ok ? response.json() : null))
+    .catch(() => null);
+  if (latestRequest[path] === request) show(answer);
 }
 
-async function refreshOverview() {
-  const view = await ask("overview", { span: byId("span").value });
+function showOverview(view) {
   if (!view) return showNoAnswer();
   for (const [role, colours] of Object.entries(COLOURS)) {
     const groups = view.groups.filter((group) => group.shadow === (role === "challenger"));
     groups.forEach((group, index) => (group.colour = colours[index % colours.length]));
   }
-  byId("role").hidden = !hasChallenger(view) && byId("role").value === "live";
+  byId("role").hidden = !view.readers.challenger_alerts.exists && byId("role").value === "live";
   showNotices(view);
   showPanels(view);
   drawCharts(view);
 }
 
-let latestAsked = 0;
-let pressing = false;
+function refresh() {
+  const [role, search, key] = [byId("role").value, byId("search").value.trim(), route().alert];
+  return Promise.all([
+    ask("overview", { span: byId("span").value }, showOverview),
+    ask("alerts", { role, search }, (found) => found && showAlerts(found, role, search)),
+    key && ask("alert", { role, key }, (alert) => route().alert === key && showDetail(key, alert)),
+  ]);
+}
 
-async function refreshAlerts() {
-  const turn = ++latestAsked;
-  const search = byId("search").value.trim();
-  const found = await ask("alerts", { role: byId("role").value, search });
-  // A row that was replaced between the press and the release would get no click.
-  if (found && turn === latestAsked && !pressing) showAlerts(found, search);
+function followRoute() {
+  for (const [id, fallback] of Object.entries(CONTROLS)) {
+    const control = byId(id);
+    const wanted = route()[id] ?? fallback;
+    if (control.value !== wanted) control.value = wanted;
+    if (control.selectedIndex === -1) control.value = fallback;
+  }
+  if (!route().alert) byId("detail").close();
 }
 
 async function keepFresh() {
   try {
-    if (!document.hidden) await Promise.all([refreshOverview(), refreshAlerts()]);
+    if (!document.hidden) await refresh();
   } finally {
     setTimeout(keepFresh, 1000);
   }
 }
 
-byId("span").addEventListener("change", refreshOverview);
-byId("role").addEventListener("change", refreshAlerts);
-byId("search").addEventListener("input", refreshAlerts);
-byId("close").addEventListener("click", () => byId("detail").close());
-byId("alerts").addEventListener("pointerdown", () => (pressing = true));
-for (const release of ["pointerup", "pointercancel", "contextmenu"]) {
-  addEventListener(release, () => (pressing = false));
+for (const [id, fallback] of Object.entries(CONTROLS)) {
+  byId(id).addEventListener("input", ({ target: { value } }) => {
+    navigate({ [id]: value === fallback ? "" : value }, { replace: true });
+  });
 }
-byId("alerts").addEventListener("click", async ({ target }) => {
-  const key = target.closest("tr")?.querySelector(".link")?.value;
-  if (key) showDetail(await ask("alert", { role: byId("role").value, key }));
+byId("alerts").addEventListener("click", ({ target }) => {
+  const key = target.closest("tr")?.dataset.key;
+  if (key && !target.closest("a")) navigate({ alert: key });
 });
+byId("close").addEventListener("click", () => byId("detail").close());
+byId("detail").addEventListener("close", ({ target: dialog }) => {
+  if (dialog.open) return;
+  if (route().alert === dialog.dataset.key) navigate({ alert: "" });
+  alertList.focus(dialog.dataset.key);
+});
+onRoute(() => {
+  followRoute();
+  refresh();
+});
+followRoute();
 keepFresh();

@@ -1,19 +1,10 @@
 // The figures and tables of the overview.
 
 import { dot, el, empty, fact, fill, meter, note, table } from "./elements.js";
-import { count, duration, money, percent, rate, score, several, short, total } from "./figures.js";
+import { count, duration, modelName, percent, rate, roleOf, score, several, short, total } from "./figures.js";
 import { hearing } from "./notices.js";
+import { quality } from "./quality.js";
 
-export const COLOURS = {
-  live: ["#1f66b0", "#2a9d8f", "#6b7c93"],
-  challenger: ["#d9822b", "#8e5bb5", "#b5546f"],
-};
-
-export const hasChallenger = ({ groups, agreement }) =>
-  groups.some((group) => group.shadow) || agreement.both + agreement.challenger > 0;
-
-const role = (group) => (group.shadow ? "Challenger" : "Live");
-const modelName = ({ name, version }) => `${name} ${version}`;
 const frauds = (quality) => quality.frauds_caught + quality.frauds_missed;
 
 function tiles(view) {
@@ -21,7 +12,7 @@ function tiles(view) {
   const now = hearing(view) ? group : {};
   const live = view.quality.live;
   const tile = (name, value, detail) => fact(name, el("b", value), el("small", detail));
-  const judged = (text) => (live.transactions ? text : "no outcome known yet");
+  const judged = (text) => (live.transactions ? text : "no outcome for what it scored");
   const atStake = live.amount_caught == null ? null : live.amount_caught + live.amount_missed;
   const decided = several(live.frauds_caught + live.false_alerts, "alert");
   return [
@@ -30,53 +21,12 @@ function tiles(view) {
     tile("Median latency", duration(now.median), `99th percentile ${duration(now.p99)}`),
     tile("Precision", percent(live.precision), judged(`${count(live.frauds_caught)} of ${decided}`)),
     tile("Recall", percent(live.recall), judged(`${count(live.frauds_caught)} of ${several(frauds(live), "fraud")}`)),
-    tile("Amount caught", total(live.amount_caught), judged(`of ${total(atStake)} in fraud`)),
-  ];
-}
-
-const QUALITY = [
-  ["Precision", "precision", percent],
-  ["Recall", "recall", percent],
-  ["Amount caught", "amount_caught", money],
-  ["Frauds caught", "frauds_caught", count],
-  ["Frauds missed", "frauds_missed", count],
-  ["False alerts", "false_alerts", count],
-  ["Awaiting outcome", "undecided_alerts", count],
-];
-
-function quality(view) {
-  const { quality, agreement, kept, readers, groups } = view;
-  const roles = hasChallenger(view) ? ["live", "challenger"] : ["live"];
-  const known = quality.live.transactions;
-  const heading = (name) => [dot(COLOURS[name][0]), role({ shadow: name !== "live" })];
-  const figures = table(
-    [[""], ...roles.map((name) => [heading(name), ".number"])],
-    QUALITY.map(([title, key, format]) => [title, ...roles.map((name) => format(quality[name][key]))]),
-  );
-  const shared = ["Live", "Challenger"].some((name) => groups.filter((g) => role(g) === name).length > 1);
-  const forgotten = view.alerts_forgotten || roles.some((name) => readers[name].incomplete);
-  return [
-    known
-      ? figures
-      : empty(`No outcome is known yet. Publish chargebacks to ${readers.outcomes.topic}, or replay with --label-delay.`),
-    roles.length > 1 &&
-      note(
-        `Both alerted on ${count(agreement.both)}, only the live model on ${count(agreement.live)}, `,
-        `only the challenger on ${count(agreement.challenger)}.`,
-      ),
-    known > 0 &&
-      note(
-        `From ${several(known, "outcome")}; the newest ${count(kept.outcomes)} are kept, and `,
-        `${count(kept.alerts)} alerts. A fraud not yet scored counts as missed. Rows that a `,
-        "model learnt from are not left out.",
-      ),
-    known > 0 && shared && note("Groups that share an alerts topic are judged as one."),
-    known > 0 && forgotten && el("p.note.notice.warn", "The oldest alerts are gone, so recall may read too low."),
+    tile("Amount caught", total(live.amount_caught), judged(`of ${live.missed_without_amount ? "at least " : ""}${total(atStake)} in fraud`)),
   ];
 }
 
 function drift({ groups, drift: { moved, fewest_rows } }) {
-  const group = groups.find((each) => each.drift);
+  const group = groups[0]?.drift && groups[0];
   if (!group) return empty(`Drift shows once a model has scored ${count(fewest_rows)} transactions.`);
   const { worst, inputs, moved: movers, score: ofScore } = group.drift;
   const top = Math.max(2 * moved, worst[0][1]);
@@ -90,13 +40,25 @@ function drift({ groups, drift: { moved, fewest_rows } }) {
   ];
 }
 
-function letters({ dead_letters, kept }) {
-  if (!dead_letters.length) return empty("No message has been refused.");
-  const rows = dead_letters.map((each) => [[each.cause, el("small", each.reason)], count(each.count)]);
+function lettersOf(role, title, { dead_letters, commands }) {
+  const rows = dead_letters[role].map((each) => [[each.cause, el("small", each.reason)], count(each.count)]);
+  if (!rows.length) return [];
   return [
-    el("div.scroll", table([["Cause and latest reason"], ["Messages", ".number"]], rows)),
-    note(`Of the newest ${count(kept.letters)}. To see them: fraudstream dead-letters list`),
+    el("div.scroll", table([[title], ["Messages", ".number"]], rows)),
+    note("To see them: ", el("code", commands[`${role}_dead_letters`])),
   ];
+}
+
+function letters(view) {
+  const parts = [
+    ...lettersOf("live", "Cause and latest reason", view),
+    ...lettersOf("challenger", "Refused by a challenger", view),
+  ];
+  if (parts.length) return parts;
+  const { live_dead_letters: live, challenger_dead_letters: challenger } = view.readers;
+  const readers = view.groups.some((group) => group.shadow) ? [live, challenger] : [live];
+  const isRead = readers.every((reader) => !reader.error && reader.unread === 0);
+  return empty(isRead ? "No message has been refused." : "The dead letters have not been read.");
 }
 
 function groupRows(view, group) {
@@ -106,7 +68,7 @@ function groupRows(view, group) {
     if (!heard) return el("span.pill", "not known");
     return silent ? el("span.pill.bad", `silent for ${duration(quiet_for)}`) : el("span.pill.good", "reporting");
   };
-  const name = [dot(group.colour), el("b", role(group)), el("small", group.name)];
+  const name = [dot(group.colour), el("b", roleOf(group)), el("small", group.name)];
   const figures = [
     rate(now.rate),
     count(group.lag),
@@ -124,7 +86,7 @@ function groupRows(view, group) {
 }
 
 function groups(view) {
-  if (!view.groups.length) return empty("No scorer has reported yet.");
+  if (view.groups.every((group) => group.stopped)) return empty("No scorer is running.");
   const numbers = ["Rate", "Lag", "99th pct.", "Alerts, last hour", "Mean drift"];
   return table(
     [["Group"], ["State"], ["Scorer"], ["Model"], ...numbers.map((name) => [name, ".number"])],
@@ -133,8 +95,8 @@ function groups(view) {
 }
 
 function legendEntry(group) {
-  const detail = el("small", ` ${modelName(group.model)} · ${group.name}`);
-  return el("span", dot(group.colour), el("b", role(group)), detail);
+  const detail = el("small", ` ${modelName(group.model)} · ${group.name}${group.stopped ? " (stopped)" : ""}`);
+  return el("span", dot(group.colour), el("b", roleOf(group)), detail);
 }
 
 export function showPanels(view) {

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from fraudstream.kafka.settings import KafkaSettings
+from fraudstream_dashboard.reading.commands import example_commands
 from fraudstream_dashboard.reading.following import LagReader, TopicFollower
+from fraudstream_dashboard.state.dead_letters import LETTERS_KEPT
+from fraudstream_dashboard.state.quality import ALERTS_KEPT
 from fraudstream_dashboard.state.store import (
-    ALERTS_KEPT,
-    LETTERS_KEPT,
     OUTCOMES_KEPT,
+    ROLES,
     DashboardStore,
 )
 from fraudstream_dashboard.state.timeline import HOUR
@@ -29,21 +31,34 @@ class KafkaReaders:
         self._lag_reader = LagReader(settings, store)
         # kafka-python's reader has the broker make a deleted topic anew, and stops at bad headers.
         reader = partial(TopicFollower, settings.model_copy(update={"client": "librdkafka"}))
-        alerts = {"live": settings.alerts_topic, "challenger": settings.for_shadow().alerts_topic}
         self._readers = {
             "statistics": reader(
-                settings.statistics_topic, store.add_statistics, MIN_STATISTICS, HOUR
+                settings.statistics_topic,
+                store.add_statistics,
+                store.forget_statistics,
+                MIN_STATISTICS,
+                HOUR,
             ),
             "outcomes": reader(
-                settings.outcomes_topic, store.add_outcomes, OFFSETS_PER_ENTRY * OUTCOMES_KEPT
+                settings.outcomes_topic,
+                store.add_outcomes,
+                store.forget_outcomes,
+                OFFSETS_PER_ENTRY * OUTCOMES_KEPT,
             ),
-            "letters": reader(
-                settings.dead_letter_topic, store.add_dead_letters, OFFSETS_PER_ENTRY * LETTERS_KEPT
-            ),
-        } | {
-            role: reader(topic, partial(store.add_alerts, role), OFFSETS_PER_ENTRY * ALERTS_KEPT)
-            for role, topic in alerts.items()
         }
+        for role, own in zip(ROLES, (settings, settings.for_shadow()), strict=True):
+            self._readers[f"{role}_alerts"] = reader(
+                own.alerts_topic,
+                partial(store.add_alerts, role),
+                partial(store.forget_alerts, role),
+                OFFSETS_PER_ENTRY * ALERTS_KEPT,
+            )
+            self._readers[f"{role}_dead_letters"] = reader(
+                own.dead_letter_topic,
+                partial(store.add_dead_letters, role),
+                partial(store.forget_dead_letters, role),
+                OFFSETS_PER_ENTRY * LETTERS_KEPT,
+            )
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -66,10 +81,12 @@ class KafkaReaders:
         lag_reader = self._lag_reader
         return {
             "topic": self._settings.topic,
+            "has_messages": lag_reader.has_messages,
+            "commands": example_commands(self._settings),
             "kafka": {
                 "address": self._settings.bootstrap,
                 "state": lag_reader.state,
-                "trouble": lag_reader.trouble or lag_reader.refusal,
+                "error": lag_reader.error or lag_reader.refusal,
             },
             "readers": {name: reader.view() for name, reader in self._readers.items()},
         }

@@ -16,12 +16,13 @@ MAX_BYTES = 32 << 20
 
 
 class StoredAlert(msgspec.Struct, order=True):
-    """Ordered by age. `key` differs between two models' alerts for the same transaction."""
+    """Ordered by age. Each model and group has its own `key` for the same transaction."""
 
     timestamp: int
     key: str
     search_text: str
     message: bytes
+    group: str
 
 
 def read_alert(value: bytes | None) -> Alert | None:
@@ -31,12 +32,15 @@ def read_alert(value: bytes | None) -> Alert | None:
         return None
 
 
-def to_stored(record: Record, alert: Alert) -> StoredAlert:
+def to_stored(record: Record, alert: Alert, group: str | None) -> StoredAlert:
     words = [alert.transaction_id, alert.run or "", alert.alert_id]
     words += [alert.model.name, alert.model.version, *map(_reason_text, alert.reasons)]
     words += map(display_text, alert.entities.values())
     key = f"{alert.alert_id[:TEXT_LIMIT]}-{alert.model.version[:TEXT_LIMIT]}"
-    return StoredAlert(record.timestamp_ms, key, "\n".join(words).casefold(), record.value or b"")
+    if group:
+        key += f"-{group}"
+    text = "\n".join([*words, group or ""]).casefold()
+    return StoredAlert(record.timestamp_ms, key, text, record.value or b"", group or "")
 
 
 def summary(entry: StoredAlert) -> dict[str, Any]:
@@ -45,6 +49,8 @@ def summary(entry: StoredAlert) -> dict[str, Any]:
         "key": entry.key,
         "id": mask_id(alert.transaction_id[:TEXT_LIMIT]),
         "run": alert.run and mask_id(alert.run[:TEXT_LIMIT]),
+        "group": entry.group,
+        "model": alert.model.model_dump(),
         "scored_at": alert.scored_at,
         "score": alert.score,
         "amount": alert.amount,
@@ -60,7 +66,6 @@ def detail(entry: StoredAlert) -> dict[str, Any]:
         "time": display_text(alert.time) if isinstance(alert.time, str) else alert.time,
         "entities": [[name, display_text(text)] for name, text in alert.entities.items()],
         "threshold": alert.threshold,
-        "model": alert.model.model_dump(),
         "source": alert.source.model_dump(),
         "produced_at": alert.produced_at,
         "reasons": [[display_text(r.input), _text(r.value), r.contribution] for r in alert.reasons],
@@ -112,7 +117,10 @@ class NewestAlerts:
                 self._bytes -= len(self.by_key.pop(oldest.key).message)
 
     def search(self, text: str) -> list[StoredAlert]:
-        """The alerts that contain `text`, newest first. A card number finds its masked form."""
+        """The alerts that contain `text`. A card number finds its masked form.
+
+        The alert with that id comes first, then those with a value that equals it, then the newest.
+        """
         text = text.strip().casefold()
         masked = mask_cards(text)
         found = (
@@ -120,4 +128,9 @@ class NewestAlerts:
             for each in self._oldest_first
             if text in each.search_text or masked in each.search_text
         )
-        return sorted(found, reverse=True)
+
+        def rank(alert: StoredAlert) -> tuple[bool, bool, int, str]:
+            words = alert.search_text.split("\n") if text else [None]
+            return words[0] == text, text in words or masked in words, alert.timestamp, alert.key
+
+        return sorted(found, key=rank, reverse=True)

@@ -14,7 +14,8 @@ from fraudstream.messages.statistics import (
 )
 from fraudstream.monitoring.drift import DriftSample
 from fraudstream_dashboard.state.alerts import display_text
-from fraudstream_dashboard.state.timeline import HOUR, Timeline
+from fraudstream_dashboard.state.coverage import Coverage
+from fraudstream_dashboard.state.timeline import Timeline
 
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
 MAX_SCORERS = 200
@@ -30,7 +31,7 @@ def read_statistics(value: bytes | None) -> Statistics | None:
     except (ValueError, RecursionError):
         return None
     counts = [found.at, found.transactions, found.alerts, *found.scores, *found.latencies]
-    counts += found.lag.values()
+    counts += [*found.lag.values(), *found.dead_letters.values(), found.max_latency or 0]
     if sample := found.sighting:
         counts.append(sample.rows)
         for histogram in (sample.score, *sample.inputs.values()):
@@ -48,6 +49,8 @@ class GroupStatistics:
         self.timeline = Timeline()
         self.lag: int | None = None
         """Computed from the committed offsets, so it is known even when no scorer is running."""
+        self.models: dict[str, Coverage] = {}
+        """What each model has scored, by its version."""
         self._scorers: dict[str, Statistics] = {}
         self._drift_samples: dict[str, DriftSample] = {}
         self._reported_lag: dict[int, int] = {}
@@ -59,40 +62,66 @@ class GroupStatistics:
     def add(self, report: Statistics, now: float) -> None:
         at = min(report.at, now)
         self.timeline.count(at, report)
+        version = report.model.version
+        self.models[version] = self.models.pop(version, Coverage())
+        self.models[version].add(report)
+        if len(self.models) > MAX_MODELS:
+            del self.models[next(iter(self.models))]
         self._reported_lag |= report.lag
         self.timeline.record_lag(at, sum(self._reported_lag.values()))
         if report.sighting is not None:
-            self._merge(report.model.version, report.sighting)
+            self._merge(version, report.sighting.without_calendar_inputs())
         last = self._scorers.get(report.scorer)
         if last is None or last.at <= at:
-            self._scorers[report.scorer] = msgspec.structs.replace(report, at=at, sighting=None)
+            self._scorers[report.scorer] = msgspec.structs.replace(
+                report, at=at, sighting=None, runs=None
+            )
         if len(self._scorers) > MAX_SCORERS:
             del self._scorers[min(self._scorers.values(), key=lambda each: each.at).scorer]
 
+    @property
+    def stopped(self) -> bool:
+        """Whether all of the group's scorers have stopped on purpose."""
+        return all(report.stopped for report in self._owners())
+
     def view(self, now: float, span: int, step: int) -> dict[str, Any]:
-        latest = self.latest
+        latest, owners = self.latest, self._owners()
         scorers = [
             {
-                "name": report.scorer,
+                "id": report.scorer,
+                "name": _scorer_name(report),
                 "model": report.model,
                 "refused_model": report.refused_model,
+                "feed_problems": report.feed_problems,
                 "partitions": sorted(report.lag),
                 "quiet_for": now - report.at,
                 "silent": now - report.at > SILENT_SECONDS,
             }
-            for _, report in sorted(self._scorers.items())
-            if report.at > latest.at - HOUR
+            for report in sorted(owners, key=_scorer_name)
+            if not report.stopped
         ]
         return self.timeline.totals(now) | {
             "name": latest.group,
             "shadow": latest.shadow,
             "model": latest.model,
-            "silent": now - latest.at > SILENT_SECONDS,
+            "stopped": not scorers,
+            "silent": bool(scorers) and all(scorer["silent"] for scorer in scorers),
             "scorers": sorted(scorers, key=lambda scorer: bool(scorer["silent"])),
+            "has_scored": any(each.has_scored for each in self.models.values()),
             "lag": self.lag,
             "series": self.timeline.series(now, span, step),
             "drift": self._drift(latest.model.version),
         }
+
+    def _owners(self) -> list[Statistics]:
+        """The last report of each scorer whose partitions have not all gone to other scorers."""
+        owners: list[Statistics] = []
+        taken: set[int] = set()
+        for report in sorted(self._scorers.values(), key=lambda each: -each.at):
+            if not owners or not taken.issuperset(report.lag):
+                owners.append(report)
+                taken.update(report.lag)
+        return owners
 
     def _merge(self, version: str, sample: DriftSample) -> None:
         if earlier := self._drift_samples.pop(version, None):
@@ -114,3 +143,9 @@ class GroupStatistics:
             "inputs": len(drift.inputs),
             "worst": [(display_text(name), index) for name, index in worst_first[:DRIFTING_INPUTS]],
         }
+
+
+def _scorer_name(report: Statistics) -> str:
+    if report.host is None:
+        return display_text(report.scorer)
+    return f"{display_text(report.host)}, process {report.process}"

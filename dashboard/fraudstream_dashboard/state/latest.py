@@ -1,4 +1,4 @@
-"""A bounded table that keeps the latest entry for each key, in 25 bytes per key."""
+"""A bounded table that keeps the latest entry for each key, in 49 bytes per key."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -7,25 +7,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_PENDING = 200_000
+OFFSET_BITS = 48
+NO_POSITION = -1
+
+
+def position(partition: int, offset: int) -> int:
+    """A message's partition and offset as one number."""
+    return (partition % 2**14) << OFFSET_BITS | offset % (1 << OFFSET_BITS)
+
+
+class Entry(NamedTuple):
+    name: Hashable
+    timestamp: int
+    """The Kafka timestamp, in milliseconds."""
+    code: int
+    """For example, a label."""
+    amount: float | None = None
+    run: str = ""
+    time: float | None = None
+    """The transaction's own time, in seconds."""
+    position: int = NO_POSITION
 
 
 class Entries(NamedTuple):
-    """Columns of one length. A key is a 64-bit hash that is valid only in this process."""
+    """The columns of `Entry`. Names and runs are hashes that are valid only in this process."""
 
     keys: NDArray[np.int64]
     timestamps: NDArray[np.int64]
     codes: NDArray[np.int8]
     amounts: NDArray[np.float64]
+    runs: NDArray[np.int64]
+    times: NDArray[np.float64]
+    positions: NDArray[np.int64]
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[Hashable, int, int, float | None]]) -> "Entries":
-        """Each row is a name, a Kafka timestamp, a code such as the label, and an amount."""
-        names, timestamps, codes, amounts = zip(*rows, strict=True) if rows else [()] * 4
+    def of(cls, rows: Sequence[Entry]) -> "Entries":
+        columns = zip(*rows, strict=True) if rows else [()] * len(cls._fields)
+        names, timestamps, codes, amounts, runs, times, positions = columns
         return cls(
             np.fromiter(map(hash, names), np.int64, len(rows)),
             np.array(timestamps, np.int64),
             np.array(codes, np.int8),
             np.array(amounts, np.float64),
+            np.fromiter(map(hash, runs), np.int64, len(rows)),
+            np.array(times, np.float64),
+            np.array(positions, np.int64),
         )
 
     def pick(self, which: NDArray[np.intp] | NDArray[np.bool_]) -> "Entries":
@@ -68,7 +94,7 @@ class LatestByKey:
     def entries(self) -> Entries:
         """The entries, sorted by key. They are valid until the next call."""
         if self._pending:
-            self._merge(_latest(self._pending))
+            self._merge(latest(self._pending))
             self._evict()
             self._pending, self._merged = [], self.additions
         return self._entries
@@ -95,8 +121,8 @@ class LatestByKey:
             self._entries = self._entries.pick(timestamps > self.evicted_up_to)
 
 
-def _latest(batches: list[Entries]) -> Entries:
+def latest(batches: list[Entries]) -> Entries:
     """Each key's last entry, sorted by key."""
-    entries = Entries._make(map(np.concatenate, zip(*batches, strict=True)))
+    entries = Entries._make(map(np.concatenate, zip(Entries.of([]), *batches, strict=True)))
     entries = entries.pick(np.lexsort((entries.timestamps, entries.keys)))
-    return entries.pick(np.append(entries.keys[1:] != entries.keys[:-1], True))
+    return entries.pick(np.append(entries.keys[1:] != entries.keys[:-1], True)[: len(entries.keys)])

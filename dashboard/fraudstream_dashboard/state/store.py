@@ -2,54 +2,57 @@
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, get_args
-
-import numpy as np
+from datetime import datetime
+from typing import Any
 
 from fraudstream.batch.card_numbers import id_holds_card
-from fraudstream.batch.faults import Cause
 from fraudstream.kafka.interface import MessageBatch
+from fraudstream.messages.alert import GROUP_HEADER
 from fraudstream.messages.dead_letter import read_headers
-from fraudstream.messages.outcome import read_outcome
+from fraudstream.messages.outcome import Outcome, read_outcome, seconds
+from fraudstream.messages.record import Record
 from fraudstream.messages.statistics import SCORE_EDGES
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED
-from fraudstream_dashboard.state.alerts import (
-    NewestAlerts,
-    detail,
-    display_text,
-    read_alert,
-    summary,
-    to_stored,
+from fraudstream_dashboard.state.alerts import NewestAlerts, detail, read_alert, summary, to_stored
+from fraudstream_dashboard.state.coverage import Coverage
+from fraudstream_dashboard.state.dead_letters import LETTERS_KEPT, DeadLetterCounts
+from fraudstream_dashboard.state.groups import SILENT_SECONDS, GroupStatistics, read_statistics
+from fraudstream_dashboard.state.latest import Entries, Entry, LatestByKey, latest, position
+from fraudstream_dashboard.state.quality import (
+    ALERTS_KEPT,
+    AlertSource,
+    AlertTables,
+    ModelResults,
+    event_seconds,
+    known_transactions,
+    transaction_key,
 )
-from fraudstream_dashboard.state.groups import GroupStatistics, read_statistics
-from fraudstream_dashboard.state.latest import Entries, LatestByKey
-from fraudstream_dashboard.state.quality import agreement, quality, transaction_key
 
 OUTCOMES_KEPT = 2_000_000
-ALERTS_KEPT = 500_000
-LETTERS_KEPT = 500_000
 MAX_GROUPS = 12
 ALERTS_LISTED = 50
 
 ROLES = ("live", "challenger")
-CAUSES: tuple[str, ...] = get_args(Cause)
 
 
 class DashboardStore:
-    """Thread-safe. Each `add_` method returns how many messages it could not read."""
+    """Thread-safe. Each `add_` method returns how many messages it could not read.
+
+    Each `forget_` method drops what came from a topic that no longer exists.
+    """
 
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._lock = threading.Lock()
         self._groups: dict[str, GroupStatistics] = {}
         self._outcomes = LatestByKey(OUTCOMES_KEPT)
-        self._alerted = {role: LatestByKey(ALERTS_KEPT) for role in ROLES}
+        self._alerted = {role: AlertTables() for role in ROLES}
         self._newest = {role: NewestAlerts() for role in ROLES}
-        self._letters = LatestByKey(LETTERS_KEPT)
-        self._last_letter: dict[str, tuple[int, str]] = {}
-        self._joined: tuple[int, dict[str, Any]] = (-1, {})
+        self._letters = {role: DeadLetterCounts() for role in ROLES}
+        self._changes = 0
+        self._quality: tuple[object, dict[str, Any]] = (None, {})
 
     def add_statistics(self, batch: MessageBatch) -> int:
         invalid = 0
@@ -62,6 +65,7 @@ class DashboardStore:
                     if report.group not in groups:
                         groups[report.group] = GroupStatistics()
                     groups[report.group].add(report, time.time())
+                    self._changes += report.transactions > 0
                     if len(groups) > MAX_GROUPS:
                         del groups[min(groups, key=lambda name: groups[name].latest.at)]
         return invalid
@@ -74,46 +78,63 @@ class DashboardStore:
         ]
         # An alert hides an id that holds a card number, so its fraud would count as missed.
         rows = [
-            (transaction_key(each.run, each.id), at, each.label, each.amount)
-            for at, each in outcomes
-            if not id_holds_card(str(each.id))
+            _outcome_entry(at, each) for at, each in outcomes if not id_holds_card(str(each.id))
         ]
         entries = Entries.of(rows)
         with self._lock:
             self._outcomes.add(entries)
+            self._changes += len(rows)
         return len(batch.values) - len(outcomes)
 
     def add_alerts(self, role: str, batch: MessageBatch) -> int:
-        invalid, rows, newest = 0, [], []
+        invalid, newest = 0, []
+        rows: dict[AlertSource, list[Entry]] = defaultdict(list)
         for record in batch.records():
             if (alert := read_alert(record.value)) is None:
                 invalid += 1
             elif alert.source.topic == self._topic:
-                name = transaction_key(alert.run, alert.transaction_id)
-                rows.append((name, record.timestamp_ms, 1, alert.amount))
-                newest.append(to_stored(record, alert))
+                key, group = transaction_key(alert.run, alert.transaction_id), _group_of(record)
+                where = position(alert.source.partition, alert.source.offset)
+                when = event_seconds(alert.time)
+                entry = Entry(key, record.timestamp_ms, 1, alert.amount, key[0], when, where)
+                rows[AlertSource(group, alert.model.version)].append(entry)
+                newest.append(to_stored(record, alert, group))
         with self._lock:
-            self._alerted[role].add(Entries.of(rows))
+            for source, entries in rows.items():
+                self._alerted[role].add(source, Entries.of(entries))
             self._newest[role].add(newest)
+            self._changes += len(newest)
         return invalid
 
-    def add_dead_letters(self, batch: MessageBatch) -> int:
-        """A message that two groups refused counts once."""
+    def add_dead_letters(self, role: str, batch: MessageBatch) -> int:
         letters = [(record.timestamp_ms, read_headers(record)) for record in batch.records()]
         ours = [(at, each) for at, each in letters if each and each.source_topic == self._topic]
-        rows = [(each.source, at, CAUSES.index(each.cause), None) for at, each in ours]
         with self._lock:
-            self._letters.add(Entries.of(rows))
-            for at, each in ours:
-                letter = (at, each.reason)
-                self._last_letter[each.cause] = max(
-                    self._last_letter.get(each.cause, letter), letter
-                )
-        return sum(envelope is None for _, envelope in letters)
+            self._letters[role].add(ours)
+        return sum(headers is None for _, headers in letters)
+
+    def forget_statistics(self) -> None:
+        with self._lock:
+            self._groups = {}
+            self._changes += 1
+
+    def forget_outcomes(self) -> None:
+        with self._lock:
+            self._outcomes = LatestByKey(OUTCOMES_KEPT)
+            self._changes += 1
+
+    def forget_alerts(self, role: str) -> None:
+        with self._lock:
+            self._alerted[role], self._newest[role] = AlertTables(), NewestAlerts()
+            self._changes += 1
+
+    def forget_dead_letters(self, role: str) -> None:
+        with self._lock:
+            self._letters[role] = DeadLetterCounts()
 
     def group_names(self) -> list[str]:
         with self._lock:
-            return list(self._groups)
+            return [group.latest.group for group in self._shown_groups(time.time())]
 
     def set_lags(self, lags: Mapping[str, int]) -> None:
         """The lag of a group that is left out is no longer known."""
@@ -126,11 +147,16 @@ class DashboardStore:
     def overview(self, span: int, step: int) -> dict[str, Any]:
         with self._lock:
             now = time.time()
-            groups = [group.view(now, span, step) for group in self._groups.values()]
-            return self._join() | {
+            groups = self._shown_groups(now)
+            # Time alone can change the quality, because alerts pass their label delay.
+            models = [(group.latest.group, group.latest.model) for group in groups]
+            if (basis := (self._changes, models, now // 60)) != self._quality[0]:
+                self._quality = (basis, self._measure_quality(groups, now))
+            return {
                 "now": now,
-                "groups": sorted(groups, key=lambda g: (g["shadow"], g["silent"], g["name"])),
-                "dead_letters": self._causes(),
+                "groups": [group.view(now, span, step) for group in groups],
+                "quality": self._quality[1],
+                "dead_letters": {role: self._letters[role].view() for role in ROLES},
                 "score_edges": SCORE_EDGES,
                 "drift": {"moved": MOVED, "fewest_rows": FEWEST_ROWS},
                 "kept": {"outcomes": OUTCOMES_KEPT, "alerts": ALERTS_KEPT, "letters": LETTERS_KEPT},
@@ -143,34 +169,78 @@ class DashboardStore:
         return {"searched": searched, "found": len(found), "alerts": self._with_outcomes(rows)}
 
     def alert(self, role: str, key: str) -> dict[str, Any] | None:
-        entry = self._newest[role].by_key.get(key)
-        return None if entry is None else self._with_outcomes([detail(entry)])[0]
+        if (entry := self._newest[role].by_key.get(key)) is None:
+            return None
+        (alert,) = self._with_outcomes([detail(entry)])
+        name = transaction_key(alert["run"], alert["id"])
+        with self._lock:
+            alert["alerted_by"] = [
+                role
+                for role, tables in self._alerted.items()
+                if any(table.code_of(name) for table in tables.everything())
+            ]
+        return alert
 
     def _with_outcomes(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
         with self._lock:
+            outcomes = self._outcomes.entries()
             for alert in alerts:
-                name = transaction_key(alert["run"], alert["id"])
-                alert["label"] = self._outcomes.entries().code_of(name)
-                alert["alerted_by"] = [r for r in ROLES if self._alerted[r].entries().code_of(name)]
+                alert["label"] = outcomes.code_of(transaction_key(alert["run"], alert["id"]))
         return alerts
 
-    def _join(self) -> dict[str, Any]:
-        additions = sum(each.additions for each in (self._outcomes, *self._alerted.values()))
-        if additions != self._joined[0]:
-            outcomes = self._outcomes.entries()
-            alerts = {role: table.entries() for role, table in self._alerted.items()}
-            figures = {
-                "quality": {role: quality(outcomes, alerts[role]) for role in ROLES},
-                "agreement": agreement(**alerts),
-                "alerts_forgotten": any(each.evicted_up_to for each in self._alerted.values()),
-            }
-            self._joined = (additions, figures)
-        return self._joined[1]
+    def _shown_groups(self, now: float) -> list[GroupStatistics]:
+        """The groups that were not stopped on purpose. The main live group is first.
 
-    def _causes(self) -> list[dict[str, Any]]:
-        counts = np.bincount(self._letters.entries().codes, minlength=len(CAUSES)).tolist()
-        return [
-            {"cause": cause, "count": count, "reason": display_text(self._last_letter[cause][1])}
-            for cause, count in Counter(dict(zip(CAUSES, counts, strict=True))).most_common()
-            if count
-        ]
+        If no live group remains, the last one stays, so that a finished run can be looked at.
+        """
+        shown = [group for group in self._groups.values() if not group.stopped]
+        live = [group for group in self._groups.values() if not group.latest.shadow]
+        if live and all(group.stopped for group in live):
+            shown.append(max(live, key=lambda group: group.latest.at))
+
+        def order(group: GroupStatistics) -> tuple[bool, bool, str]:
+            return group.latest.shadow, now - group.latest.at > SILENT_SECONDS, group.latest.group
+
+        return sorted(shown, key=order)
+
+    def _measure_quality(self, groups: list[GroupStatistics], now: float) -> dict[str, Any]:
+        """The model of the main live group, and the model of each other group beside it."""
+        alerts = [table for tables in self._alerted.values() for table in tables.everything()]
+        outcomes = self._outcomes.entries()
+        rows = known_transactions(outcomes, alerts)
+        live, others, evicted = None, [], False
+        for group in groups:
+            report, version = group.latest, group.latest.model.version
+            tables = self._alerted["challenger" if report.shadow else "live"]
+            evicted |= tables.has_evicted(report.group, version)
+            earlier = [each for name, each in group.models.items() if name != version]
+            coverage = group.models.get(version, Coverage())
+            results = ModelResults.of(
+                rows, tables.of(report.group, version), coverage, earlier, now
+            )
+            if live is None and not report.shadow:
+                live = results
+            else:
+                shared = live and results.compared_with(live)
+                others.append({"group": report.group, "own": results.figures(), "shared": shared})
+        if live is None:  # No live scorer has reported, so only its alerts are known.
+            unattributed = latest(self._alerted["live"].everything())
+            coverage = Coverage(is_described=not len(unattributed.keys))
+            live = ModelResults.of(rows, unattributed, coverage, [], now)
+        return {
+            "live": live.figures(),
+            "others": others,
+            "outcomes": len(outcomes.keys),
+            "alerts_evicted": evicted,
+        }
+
+
+def _group_of(alert: Record) -> str | None:
+    name = dict(alert.headers).get(GROUP_HEADER)
+    return name.decode(errors="replace") if name else None
+
+
+def _outcome_entry(timestamp: int, outcome: Outcome) -> Entry:
+    key, when = transaction_key(outcome.run, outcome.id), outcome.time
+    when = seconds(when) if isinstance(when, datetime) else event_seconds(when)
+    return Entry(key, timestamp, outcome.label, outcome.amount, key[0], when)

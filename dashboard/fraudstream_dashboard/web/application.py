@@ -1,6 +1,9 @@
 """The page, and the JSON that it asks for."""
 
+import re
+from base64 import b64encode
 from collections.abc import Sequence
+from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
@@ -21,15 +24,22 @@ PAGE_FOLDER = Path(__file__).parent.with_name("page")
 STEPS = {"300": 2, "3600": 20}
 """For each span of the charts, the seconds in a point."""
 
-# Plotly adds an empty style element, and fills it through the DOM. The one for its maps, which
-# the page does not use, stays blocked.
-EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
+
+
+def _plotly_styles() -> str:
+    """The hashes of the style elements that Plotly adds: an empty one, and one for its maps."""
+    styles = [b"", *re.findall(rb"\.textContent=`(\.maplibregl[^`]*)`", PLOTLY.read_bytes())]
+    hashes = (b64encode(sha256(style).digest()).decode() for style in styles)
+    return " ".join(f"'sha256-{each}'" for each in hashes)
+
+
 HEADERS = [
     (
         "Content-Security-Policy",
-        f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY}; connect-src 'self'; "
-        "img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'",
+        f"default-src 'none'; script-src 'self'; style-src 'self' {_plotly_styles()}; "
+        "connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'",
     ),
     ("Cross-Origin-Resource-Policy", "same-origin"),
     ("X-Content-Type-Options", "nosniff"),
@@ -40,7 +50,6 @@ HEADERS = [
 
 def application(store: DashboardStore, readers: KafkaReaders, hosts: Sequence[str]) -> Starlette:
     """The endpoints are not `async`: they wait for the store's lock on threads of their own."""
-    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
 
     def overview(request: Request) -> Response:
         span = _choice(request, "span", list(STEPS))
@@ -61,7 +70,7 @@ def application(store: DashboardStore, readers: KafkaReaders, hosts: Sequence[st
             Route("/api/overview", overview),
             Route("/api/alerts", alerts),
             Route("/api/alert", alert),
-            Route("/plotly.min.js", lambda request: FileResponse(plotly)),
+            Route("/plotly.min.js", lambda request: FileResponse(PLOTLY)),
             Mount("/", StaticFiles(directory=PAGE_FOLDER, html=True)),
         ],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)],
