@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 from fraudstream.batch.times import Clock
@@ -72,6 +72,17 @@ class WindowPlan:
         """The same windows, in a store that also keeps these values of each transaction."""
         return replace(self, slots={**self.slots, **{slot_of(each): each for each in values}})
 
+    @cached_property
+    def places(self) -> dict[Definition, int]:
+        return {definition: place for place, definition in enumerate(self.definitions)}
+
+    @cached_property
+    def slowest_to_fill(self) -> tuple[Definition, ...]:
+        """Of the model's definitions that read the same slots, the one that needs most history."""
+        of_model = (each for each in self.definitions if each not in self.only_of_rules)
+        ordered = sorted(of_model, key=self.history_for)
+        return tuple({(d.entity, d.value, d.uses_outcomes): d for d in ordered}.values())
+
     @property
     def longest(self) -> float:
         return max((definition.reach for definition in self.definitions), default=0.0)
@@ -86,16 +97,17 @@ def slot_of(expression: Expression) -> str:
     return f"{expression.kind}:{expression.text}"
 
 
-@lru_cache(maxsize=4096)
 def definition_of(call: WindowCall) -> Definition:
-    return Definition(
-        call.function,
-        tuple(map(slot_of, call.entity)),
-        slot_of(call.value) if call.value else "",
-        float(call.seconds or LOOK_BACK),
-        call.n or 1,
-        baseline=LOOK_BACK if call.function == "recent_outliers" else 0.0,
-    )
+    value = slot_of(call.value) if call.value else ""
+    return _definition(call.function, tuple(map(slot_of, call.entity)), value, call.seconds, call.n)
+
+
+@lru_cache(maxsize=4096)
+def _definition(
+    function: str, entity: tuple[str, ...], value: str, seconds: int | None, n: int | None
+) -> Definition:
+    baseline = LOOK_BACK if function == "recent_outliers" else 0.0
+    return Definition(function, entity, value, float(seconds or LOOK_BACK), n or 1, baseline)
 
 
 def released_slots(spec: HistorySpec) -> tuple[str, str | None]:

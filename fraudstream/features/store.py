@@ -116,19 +116,15 @@ class FeatureStore:
             incomplete[part] = times < self.complete_from(run)
             for definition, flags in partial.items():
                 flags[part] = times < self.runs[run].complete_from(definition)
-        return WindowValues(definitions, values, added.repeats, incomplete, partial)
+        return WindowValues(self.plan.places, values, added.repeats, incomplete, partial)
 
     def complete_from(self, run: int = LIVE_RUN, plan: WindowPlan | None = None) -> float:
         """The event time from which the model's windows, or those of another plan, are full."""
         plan, store = plan or self.plan, self.run(run)
-        longest = {}
-        of_model = (each for each in plan.definitions if each not in plan.only_of_rules)
-        for definition in sorted(of_model, key=plan.history_for):
-            longest[definition.entity, definition.value, definition.uses_outcomes] = definition
         return max(
             (
                 store.complete_from(each) - max(0.0, plan.history_for(each) - plan.warm_up)
-                for each in longest.values()
+                for each in plan.slowest_to_fill
             ),
             default=-math.inf,
         )

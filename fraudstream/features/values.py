@@ -6,7 +6,6 @@ another, or be a feature, but no function can take it apart.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,7 +28,8 @@ HASH = "hash"
 class WindowValues:
     """What the feature store read for the rows of a batch."""
 
-    definitions: tuple[Definition, ...]
+    places: dict[Definition, int]
+    """Where each definition is in `values`."""
     values: Floats
     """As `[definition, row]`, with NaN for null."""
     repeats: Flags
@@ -38,13 +38,9 @@ class WindowValues:
     partial: dict[Definition, Flags] = field(default_factory=dict)
     """The same, for each single window that a rule uses."""
 
-    @cached_property
-    def places(self) -> dict[Definition, int]:
-        return {definition: place for place, definition in enumerate(self.definitions)}
-
     def __getitem__(self, rows: Selection) -> "WindowValues":
         return WindowValues(
-            self.definitions,
+            self.places,
             self.values[:, rows],
             self.repeats[rows],
             self.incomplete[rows],
