@@ -1,9 +1,5 @@
 """Decides how many messages the scorer takes in one poll."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from fraudstream.model.card import ModelCard
 
 FIRST_LIMIT = 1000
@@ -33,15 +29,9 @@ class BatchLimit:
             self._card, self._highest = card, min(explainable, HIGHEST_LIMIT)
         return min(self.current, self._highest)
 
-    @contextmanager
-    def measure(self, count: int) -> Iterator[None]:
-        """Adapt the limit to the CPU time that the block spends on `count` messages."""
-        started = time.thread_time()
-        yield
-        self.adapt(count, time.thread_time() - started)
-
     def adapt(self, count: int, seconds: float) -> None:
-        """
+        """Follow the CPU time that was spent on `count` messages.
+
         >>> limit = BatchLimit()
         >>> [limit.adapt(*batch) or limit.current for batch in [(1000, 0.01), (3, 0), (2000, 4)]]
         [2000, 2000, 250]

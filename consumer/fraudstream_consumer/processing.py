@@ -1,16 +1,14 @@
 """Turns polled messages into scores, alerts and faults."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fraudstream.batch.batch import Batch, Floats
+from fraudstream.batch.batch import Floats
 from fraudstream.batch.faults import Fault
-from fraudstream.codecs.decoding import Decoder, NewSchemas
-from fraudstream.features.history.batches import Transactions
+from fraudstream.codecs.decoding import DecodedMessages, Decoder, NewSchemas
 from fraudstream.features.inputs import Inputs
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.alert import Alert
@@ -21,7 +19,9 @@ from fraudstream.pipeline.pipeline import NO_SCORE, Pipeline
 from fraudstream_consumer.telemetry.coverage import RunDescriber
 
 if TYPE_CHECKING:
-    from fraudstream.features.history.store import FeatureStore
+    from fraudstream.features.plan import WindowPlan
+    from fraudstream.features.store import FeatureStore
+    from fraudstream.features.values import WindowValues
     from fraudstream.mapping.mapping import FieldMapping
 
 
@@ -33,6 +33,10 @@ class MessageResult:
     scores: Floats
     alerts: list[Alert]
     faults: dict[int, Fault]
+    repeats: int = field(default=0, kw_only=True)
+    """How many of the scored transactions had been sent before. They raise no alert."""
+    incomplete: int = field(default=0, kw_only=True)
+    """How many were scored while their windows were still filling."""
     mismatches: list[int] = field(default_factory=list, kw_only=True)
     """The scored messages that have none of the optional columns that are usually present."""
     alerted: list[int] = field(default_factory=list, kw_only=True)
@@ -45,6 +49,10 @@ class MessageResult:
     def scored(self) -> int:
         return len(self.scores)
 
+    @classmethod
+    def empty(cls) -> "MessageResult":
+        return cls(np.empty((0, 0), np.float32), np.empty(0), [], {})
+
 
 class MessagePipeline:
     """Decodes messages, runs the pipeline and builds the alerts. It uses no Kafka and no clock."""
@@ -53,37 +61,54 @@ class MessagePipeline:
         self,
         model: OnnxModel,
         new_schemas: NewSchemas = tuple,
-        store: "FeatureStore | None" = None,
         *,
         mapping: "FieldMapping | None" = None,
     ) -> None:
-        """A model with history needs the `store`, and adds the transactions to it."""
         card = self.card = model.card
         self._pipeline = Pipeline(model)
         self._runs = RunDescriber(model)
-        self._store = store
         self._decoder = Decoder(
-            card.features,
+            card.fields,
             card.roles,
             history=card.history is not None,
             new_schemas=new_schemas,
             mapping=mapping,
         )
 
-    def add_to_history(self, messages: MessageBatch) -> None:
-        """Add the transactions to the history, and score nothing."""
-        self._history(messages, self._decoder.decode(messages.values).batch)
+    @property
+    def window_plan(self) -> "WindowPlan | None":
+        return self._pipeline.window_plan
+
+    def new_store(self) -> "FeatureStore":
+        return self._pipeline.new_store()
+
+    def decode(self, messages: MessageBatch) -> DecodedMessages:
+        return self._decoder.decode(messages.values)
 
     def faults(self, messages: MessageBatch) -> dict[int, Fault]:
         """The messages that this model cannot decode, by index."""
         return self._decoder.decode(messages.values).faults
 
     def process(self, messages: MessageBatch, now: datetime) -> MessageResult:
+        """Decode and score, for a pipeline without a `window_plan`."""
         if not messages.values:
-            return MessageResult(np.empty((0, 0), np.float32), np.empty(0), [], {})
-        batch, faults, mismatches = self._decoder.decode(messages.values)
-        history = partial(self._history, messages) if self.card.history else None
-        result = self._pipeline.run(batch, history)
+            return MessageResult.empty()
+        return self.score(messages, self.decode(messages), now)
+
+    def score(
+        self,
+        messages: MessageBatch,
+        decoded: DecodedMessages,
+        now: datetime,
+        windows: "WindowValues | None" = None,
+    ) -> MessageResult:
+        """With a `window_plan`, it needs the `windows` of the decoded transactions."""
+        batch, faults, mismatches = decoded
+        if not len(batch):
+            filtered = [at for at in range(len(messages.values)) if at not in faults]
+            faults = dict(sorted(faults.items()))
+            return replace(MessageResult.empty(), faults=faults, filtered=filtered)
+        result = self._pipeline.run(batch, windows)
         alerts = build_alerts(self._pipeline, result, messages.record, now)
         inputs, scores = result.inputs, result.scores
         if len(unscored := result.unscored):
@@ -99,13 +124,10 @@ class MessagePipeline:
             scores,
             alerts,
             faults,
+            repeats=int(result.repeats.sum()),
+            incomplete=int(result.incomplete.sum()),
             mismatches=mismatches,
             alerted=alerted,
             filtered=filtered,
             runs=self._runs.describe(result),
         )
-
-    def _history(self, messages: MessageBatch, batch: Batch) -> Inputs:
-        assert self._store is not None
-        partitions = np.fromiter(messages.partitions(), np.intp, len(messages.values))
-        return self._store.features(Transactions.of(batch, partitions[batch.positions]))

@@ -7,11 +7,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from fraudstream.kafka.clients import open_processor
-from fraudstream.kafka.interface import MessageBatch, RetriableError, StartOffsets, TopicRecreated
+from fraudstream.kafka.interface import RetriableError, StartOffsets, TopicRecreated
 from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 from fraudstream.kafka.lag_monitor import LagMonitor
 from fraudstream.kafka.schemas import PublishedSchemas
@@ -23,21 +22,20 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.batching import BatchLimit
 from fraudstream_consumer.committing import Committer
 from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
-from fraudstream_consumer.processing import MessagePipeline, MessageResult
+from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.reloading.file_watcher import AcceptedModel, FileWatcher
 from fraudstream_consumer.reloading.reloader import ModelReloader, describe_model
-from fraudstream_consumer.state.store import StateStore
+from fraudstream_consumer.state.store import POLL_SECONDS, StateStore
 from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity
 from fraudstream_consumer.telemetry.status import Progress, Status
 
 if TYPE_CHECKING:
     from fraudstream.mapping.mapping import FieldMapping
+    from fraudstream.tables import Source
 
 log = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,7 @@ class ScoreOptions:
     skip_deleted: bool = False
     divert_mismatched: bool = False
     shadow: bool = False
+    history: "Source | None" = None
     mapping: "FieldMapping | None" = None
 
 
@@ -134,35 +133,21 @@ class Scorer:
         self._draining = True
 
     def _loop(self, committer: Committer, stop: threading.Event) -> None:
-        reloader, limit, done = self._reloader, BatchLimit(), False
+        state, reloader, limit, done = self._state, self._reloader, BatchLimit(), False
         while not done:
-            batch = committer.processor.poll(limit.for_model(reloader.pipeline.card), POLL_SECONDS)
-            pipeline = reloader.pipeline_for(batch)
-            batch = self._load_state(batch, pipeline)
-            with limit.measure(len(batch.values)):
-                batch, result = self._score(batch, pipeline)
+            size = limit.for_model(reloader.pipeline.card)
+            polled = state.poll(committer.processor, reloader.pipeline, size)
+            pipeline = reloader.pipeline_for(polled)
+            started = time.thread_time()
+            batch, result = state.score(polled, pipeline)
+            limit.adapt(max(len(polled.values), len(batch.values)), time.thread_time() - started)
             self._feed_monitor.observe(batch, result, time.monotonic())
             committer.add(batch, pipeline.card, result)
             caught_up = self._draining and self._lag_monitor.caught_up(batch.positions)
-            done = caught_up or stop.is_set()
+            if refused := state.refused_outcomes(batch):
+                committer.add(refused[0], pipeline.card, refused[1])
+            done = (caught_up and not refused) or stop.is_set()
             committer.commit_if_due(reloader.refused, self._feed_monitor.problems, last=done)
-
-    def _load_state(self, batch: MessageBatch, pipeline: MessagePipeline) -> MessageBatch:
-        """Load the state that the batch needs, and return the messages that are to be scored."""
-        if self._state.feature_store is not None:
-            # Nothing can be taken out of the history, so other groups' retries must not enter it.
-            batch = self._retry_filter.apply(batch)
-        return self._state.prepare(batch, pipeline)
-
-    def _score(
-        self, batch: MessageBatch, pipeline: MessagePipeline
-    ) -> tuple[MessageBatch, MessageResult]:
-        """Score the batch. If it held retries for other groups, score it again without them."""
-        result = pipeline.process(batch, datetime.now(UTC))
-        if self._retry_filter.is_needed(batch, result):
-            batch = self._retry_filter.apply(batch)
-            result = pipeline.process(batch, datetime.now(UTC))
-        return batch, result
 
     def _connect(self, stack: ExitStack, stop: threading.Event) -> StartOffsets:
         """Open everything that outlasts a failure, and return where the group starts to read."""
@@ -186,9 +171,9 @@ class Scorer:
             lambda model: MessagePipeline(
                 model,
                 PublishedSchemas(cluster).new,
-                state.feature_store,
                 mapping=self._options.mapping,
             ),
+            state.refusal,
         )
         self._connected = True
         log.info(
@@ -198,13 +183,23 @@ class Scorer:
         return start
 
     def _open_state(self, stop: threading.Event) -> StateStore:
-        card = self._model.card
+        card, options = self._model.card, self._options
         if card.history is None:
-            return StateStore()
+            if options.history is not None:
+                name = options.history.name
+                log.warning("model %s uses no history, so %s is not read", card.name, name)
+            return StateStore(self._retry_filter)
 
         from fraudstream_consumer.state.history_store import HistoryStateStore
 
-        return HistoryStateStore(self._cluster, self._lag_monitor, self._options.group, card, stop)
+        return HistoryStateStore(
+            self._retry_filter,
+            self._cluster,
+            self._lag_monitor,
+            options.group,
+            options.history,
+            stop,
+        )
 
     @contextmanager
     def _join_group(self, start: StartOffsets) -> Iterator[Committer]:

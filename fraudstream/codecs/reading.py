@@ -54,13 +54,9 @@ class MessageReader:
         return MessageCells(self.wanted, parsed, records, faults)
 
     def read_one(self, value: bytes | None) -> dict[str, Any] | Fault:
-        if value is None:
-            return Fault("tombstone", "the message has no value (a tombstone)")
-        if len(value) > MESSAGE_LIMIT:
-            size = f"{len(value):,} bytes is over the limit of {MESSAGE_LIMIT:,}"
-            return Fault("too-large", size)
-        if not value.strip():
-            return Fault("empty", "the message is empty")
+        if fault := unreadable(value):
+            return fault
+        assert value is not None
         reader = self._format_of(value)
         record = reader.read_one(value) if reader else read_object(value)
         if isinstance(record, Fault):
@@ -73,3 +69,15 @@ class MessageReader:
 
     def _format_of(self, value: bytes) -> FormatReader | None:
         return next((each for each in self._formats if value.startswith(each.marker)), None)
+
+
+def unreadable(value: bytes | None) -> Fault | None:
+    """Why a message cannot be read in any format."""
+    if value is None:
+        return Fault("tombstone", "the message has no value (a tombstone)")
+    if len(value) > MESSAGE_LIMIT:
+        size = f"{len(value):,} bytes is over the limit of {MESSAGE_LIMIT:,}"
+        return Fault("too-large", size)
+    if not value.strip():
+        return Fault("empty", "the message is empty")
+    return None

@@ -1,5 +1,6 @@
 """Opens the client that the settings name."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from fraudstream.kafka.interface import (
@@ -16,19 +17,24 @@ from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
 
 
-def open_writer(settings: KafkaSettings, topic: str) -> Writer:
-    """The writer keeps its batches small enough for the topic's `max.message.bytes`."""
+def open_writer(
+    settings: KafkaSettings, topic: str, headers: Sequence[tuple[str, bytes]] = ()
+) -> Writer:
+    """The writer keeps its batches small enough for the topic's `max.message.bytes`.
+
+    Every message gets the `headers`.
+    """
     with closing(Cluster(settings)) as cluster:
         size_limit = cluster.size_limit(topic) or CAUTIOUS_TOPIC_LIMIT
 
     if settings.client == "librdkafka":
         from fraudstream.kafka.librdkafka.producers import LibrdkafkaWriter
 
-        return LibrdkafkaWriter(settings, topic, size_limit)
+        return LibrdkafkaWriter(settings, topic, size_limit, headers)
 
     from fraudstream.kafka.kafka_python.producers import KafkaPythonWriter
 
-    return KafkaPythonWriter(settings, topic, size_limit)
+    return KafkaPythonWriter(settings, topic, size_limit, headers)
 
 
 def open_follower(settings: KafkaSettings, topic: str, starts: Offsets) -> Reader:

@@ -1,6 +1,6 @@
 """What fraudstream needs from a Kafka client. One test suite checks both clients against it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -68,6 +68,10 @@ class TopicIdentity(NamedTuple):
         return not (same_cluster and self.topic_id) or topic_id == self.topic_id
 
 
+Places = tuple[Iterable[int], Iterable[int], Iterable[int]]
+"""The partitions, the offsets and the timestamps in milliseconds of some messages."""
+
+
 @dataclass(frozen=True)
 class MessageBatch:
     """What one poll returned.
@@ -82,17 +86,21 @@ class MessageBatch:
     record: Callable[[int], Record]
     positions: Offsets | None
     generation: int
-    quick_partitions: Callable[[], Iterable[int]] | None = None
+    quick_places: Callable[[], Places] | None = None
     quick_headers: Callable[[], Sequence[Headers | None]] | None = None
 
     def records(self) -> Iterator[Record]:
         return map(self.record, range(len(self.values)))
 
-    def partitions(self) -> Iterable[int]:
-        """The partition of each message."""
-        if self.quick_partitions is None:
-            return (record.partition for record in self.records())
-        return self.quick_partitions()
+    def places(self) -> Places:
+        if self.quick_places is not None:
+            return self.quick_places()
+        records = list(self.records())
+        return (
+            (record.partition for record in records),
+            (record.offset for record in records),
+            (record.timestamp_ms for record in records),
+        )
 
     def headers(self) -> Sequence[Headers | None]:
         """The headers of each message. One without headers gives `None` or an empty sequence."""
@@ -149,6 +157,15 @@ class Reader(Protocol):
 
     def add_partitions(self, partitions: Iterable[int]) -> None:
         """Also read those of `partitions` that are new. In a group, this does nothing."""
+
+    def pause(self, partitions: Collection[int]) -> None:
+        """Stop reading these partitions, and go on reading all others, until the next rebalance."""
+
+    def seen_ends(self) -> Offsets:
+        """The end offsets that came with the latest fetches. This asks the broker nothing.
+
+        They count open transactions too. A partition that was not yet fetched is left out.
+        """
 
     def close(self) -> None:
         """Leave the group and commit nothing. Returns within seconds, even without a broker."""

@@ -9,7 +9,7 @@ from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.settings import KafkaSettings
 
 if TYPE_CHECKING:
-    from fraudstream.features.history.spec import HistorySpec
+    from fraudstream.features.spec import HistorySpec, WindowSpec
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,9 @@ class TopicSpec:
         return f"retention.ms={self.needed_ms} ({self.needed_ms / DAY_MS:.3g} days) or more"
 
 
-def transactions_topic(settings: KafkaSettings, history: "HistorySpec | None") -> TopicSpec:
+def transactions_topic(
+    settings: KafkaSettings, history: "HistorySpec | WindowSpec | None"
+) -> TopicSpec:
     """A group that is running has its history in the state topic; only a new one needs this one."""
     if history is None:
         return TopicSpec(settings.topic, settings.partitions)
@@ -97,7 +99,9 @@ def transactions_topic(settings: KafkaSettings, history: "HistorySpec | None") -
     )
 
 
-def outcomes_topic(settings: KafkaSettings, history: "HistorySpec | None") -> TopicSpec:
+def outcomes_topic(
+    settings: KafkaSettings, history: "HistorySpec | WindowSpec | None"
+) -> TopicSpec:
     """Scorers read all of it after each restart, so it must outlast the model's windows."""
     needed_ms = 0 if history is None else round(history.longest * 1000)
     # 90 days is the most that Event Hubs allows.

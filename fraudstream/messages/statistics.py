@@ -87,6 +87,10 @@ class Statistics(msgspec.Struct, frozen=True):
     """The drift sample since the last report that had one. A crash loses the unreported part."""
     latency_sum: float = 0
     alerts_topic: str | None = None
+    repeats: int = 0
+    """How many of the transactions had been sent before. Only a scorer with history knows."""
+    incomplete: int = 0
+    """How many of the transactions were scored while their windows were still filling."""
     filtered: int = 0
     """Other events, which the mapping's filter skipped."""
     feed_problems: dict[str, str] = {}

@@ -113,14 +113,6 @@ class ModelCard(_Section):
         """How many inputs each column and each derived feature has, in their order."""
         return {column.name: len(column.inputs) for column in self.input_schema.columns}
 
-    @property
-    def history_needed(self) -> str | None:
-        """Models that agree in this can go on from each other's state."""
-        if self.history is None:
-            return None
-        spec = self.history.model_dump_json(exclude={"label_delay"})
-        return f"{spec} by {self.roles.time}"
-
     @model_validator(mode="after")
     def _makes_its_inputs_of_its_columns(self) -> Self:
         schema = self.input_schema

@@ -4,7 +4,6 @@ The stream, `predict`, `evaluate`, `loadtest` and the Python API all run it. It 
 Kafka, files or terminals.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -115,16 +114,11 @@ class Pipeline:
         assert self.window_plan is not None
         return FeatureStore(self.window_plan, keep)
 
-    def run(
-        self, batch: Batch, windows: "WindowValues | Callable[[Batch], Inputs] | None" = None
-    ) -> BatchResult:
+    def run(self, batch: Batch, windows: "WindowValues | None" = None) -> BatchResult:
         """Score a batch and decide on it. With a `window_plan`, it needs the batch's `windows`."""
         card, derived, derived_inputs = self.model.card, None, None
-        if callable(windows):
-            derived, windows = windows(batch).T.astype(np.float64), None
-        elif self._features:
+        if self._features:
             derived = self._features.values(batch, windows)
-        if derived is not None:
             derived_inputs = self._to_inputs(derived)
         inputs = to_inputs(card.features, batch, derived_inputs)
         scores = self.model.score(inputs)

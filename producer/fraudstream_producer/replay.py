@@ -18,6 +18,7 @@ from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.schemas import publish_schema
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import outcomes_topic, transactions_topic
+from fraudstream.messages.run import replay_headers
 from fraudstream_producer.feed import Feed, FeedBatch
 from fraudstream_producer.outcomes import OutcomeQueue
 from fraudstream_producer.pacing import LONGEST_WAIT, AtRate, AtSpeed, Pace, Seconds, when_due
@@ -104,10 +105,11 @@ class Replay:
                     publish_schema(cluster, schema)
                 if self.label_delay is not None:
                     cluster.ensure_topics(outcomes_topic(settings, history))
-            writer = stack.enter_context(closing(open_writer(settings, settings.topic)))
+            headers = replay_headers(self._run)
+            writer = stack.enter_context(closing(open_writer(settings, settings.topic, headers)))
             if self.label_delay is not None:
                 labels = stack.enter_context(
-                    closing(open_writer(settings, settings.outcomes_topic))
+                    closing(open_writer(settings, settings.outcomes_topic, headers))
                 )
                 await_rows = partial(self._await_rows, writer)
                 self._outcomes = OutcomeQueue(labels, self._run, self.label_delay, await_rows)

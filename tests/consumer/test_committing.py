@@ -11,6 +11,7 @@ from fraudstream.messages.record import Outgoing, Record
 from fraudstream.messages.statistics import HEARTBEAT_SECONDS, decode_statistics
 from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.committing import COMMIT_SECONDS, Committer
+from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
 from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.state.store import StateStore
@@ -31,7 +32,7 @@ class Scoring:
         self.transactions = []
         self.failure = None
         self.monitor = Mock(lag=lambda positions: dict.fromkeys(positions, 0))
-        self.state, self.progress = StateStore(), Progress()
+        self.state, self.progress = StateStore(RetryFilter("g", "d")), Progress()
         publisher = Publisher(Mock(settings=SETTINGS, size_limit=lambda topic: None), "group")
         identity = ScorerIdentity("topic", "group", "scorer", False, SETTINGS.alerts_topic)
         self.committer = Committer(

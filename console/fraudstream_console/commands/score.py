@@ -24,6 +24,7 @@ from fraudstream_console.running import live_progress, same_command, show_log, s
 
 if TYPE_CHECKING:
     from fraudstream.kafka.settings import KafkaSettings
+    from fraudstream.tables import Source
     from fraudstream_consumer.reloading.file_watcher import AcceptedModel
     from fraudstream_consumer.scorer import ScoreOptions, Scorer
     from fraudstream_consumer.telemetry.status import Status
@@ -39,6 +40,17 @@ def parse_start(context: click.Context, parameter: click.Parameter, text: str) -
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def parse_history(
+    context: click.Context, parameter: click.Parameter, path: Path | None
+) -> "Source | None":
+    if path is None:
+        return None
+
+    from fraudstream.tables import Source
+
+    return Source(path)
+
+
 @click.command(epilog="Example: fraudstream score --until-caught-up")
 @model_option("score", "The model; the shipped one unless given. Replace the file to change it.")
 @threshold_option
@@ -50,6 +62,13 @@ def parse_start(context: click.Context, parameter: click.Parameter, text: str) -
     metavar="earliest|latest|TIME",
     callback=parse_start,
     help="Where a new group begins. TIME is ISO 8601, in UTC unless it says otherwise.",
+)
+@click.option(
+    "--history",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    callback=parse_history,
+    help="Earlier transactions, which fill the windows and raise no alert. It is loaded once.",
 )
 @click.option("--until-caught-up", is_flag=True, help="Stop once what is there now is scored.")
 @click.option(

@@ -11,8 +11,6 @@ from fraudstream_consumer.reloading.file_watcher import Candidate, FileWatcher
 
 log = logging.getLogger(__name__)
 
-OTHER_HISTORY = "needs other history than this group keeps: start it under a new --group"
-
 
 class ModelReloader:
     """Accepts a new model only if it can read all the latest messages that the old one can read."""
@@ -22,7 +20,10 @@ class ModelReloader:
         model: OnnxModel,
         file_watcher: FileWatcher | None,
         make_pipeline: Callable[[OnnxModel], MessagePipeline],
+        state_refusal: Callable[[MessagePipeline], str | None],
     ) -> None:
+        """`state_refusal` says why a pipeline cannot go on from the scorer's state."""
+        self._state_refusal = state_refusal
         self._file_watcher = file_watcher
         self._make_pipeline = make_pipeline
         self._pending: tuple[Candidate, MessagePipeline] | None = None
@@ -52,10 +53,14 @@ class ModelReloader:
         self, candidate: Candidate, pipeline: MessagePipeline, watcher: FileWatcher
     ) -> None:
         old, new = self.pipeline.card, pipeline.card
-        same_history = new.history_needed == old.history_needed
-        if same_history and self._latest is None and not set(new.inputs) <= set(old.inputs):
+        problem = self._state_refusal(pipeline)
+        if (
+            not problem
+            and self._latest is None
+            and not set(new.fields.inputs) <= set(old.fields.inputs)
+        ):
             return  # Wait for messages, which show whether the feed has the new columns.
-        problem = self._decoding_problem(pipeline) if same_history else OTHER_HISTORY
+        problem = problem or self._decoding_problem(pipeline)
         self._pending = None
         if problem:
             watcher.refuse(candidate.stamp, f"{new.name} {new.version} {problem}")

@@ -1,1 +1,1 @@
-"""Keeps the history of cards in Kafka, beside the offsets."""
+"""Keeps the window features' history in Kafka, beside the offsets."""

@@ -1,185 +1,275 @@
-"""The state of a scorer whose model needs each card's history."""
+"""The state of a scorer whose model needs history. It is restored after each rebalance."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import replace
-
-import msgspec
+from functools import partial
+from itertools import islice
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.features.history.spec import spelt
-from fraudstream.features.history.store import FeatureStore
-from fraudstream.kafka.interface import MessageBatch, Offsets, RetriableError, StartOffsets
+from fraudstream.features.spec import DAY, spelt
+from fraudstream.features.store import LIVE_RUN, FeatureStore
+from fraudstream.kafka.interface import (
+    MessageBatch,
+    Offsets,
+    RetriableError,
+    StartOffsets,
+    TransactionalProcessor,
+)
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.lag_monitor import LagMonitor
+from fraudstream.kafka.topics import outcomes_topic
 from fraudstream.messages.record import Outgoing
-from fraudstream.model.card import ModelCard
-from fraudstream_consumer.processing import MessagePipeline
-from fraudstream_consumer.state.keying import KeyingCheck
-from fraudstream_consumer.state.notices import Notices
+from fraudstream.tables import Source
+from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
+from fraudstream_consumer.processing import MessagePipeline, MessageResult
+from fraudstream_consumer.state.assignment import Assignment
+from fraudstream_consumer.state.blocks import OwnBlocks
+from fraudstream_consumer.state.changelog_writer import ChangelogWriter
+from fraudstream_consumer.state.history_file import is_file_block, read_history_file
+from fraudstream_consumer.state.merged_feed import MergedFeed
 from fraudstream_consumer.state.outcome_feed import OutcomeFeed
-from fraudstream_consumer.state.state_topic import Checkpoint, StateTopic
-from fraudstream_consumer.state.store import StateStore
+from fraudstream_consumer.state.restoring import Restored, restore
+from fraudstream_consumer.state.state_topic import (
+    FILE_KEY,
+    NEW_GROUP,
+    Checkpoint,
+    Records,
+    StateTopic,
+)
+from fraudstream_consumer.state.store import POLL_SECONDS, Scored, StateStore
 
 log = logging.getLogger(__name__)
 
-IDLE_SECONDS = 2
-"""How often outcomes are read while no transaction comes."""
-DORMANT_SECONDS = 300
-"""After so long without a message, a partition no longer holds back the freeing of outcomes."""
-NOWHERE = -1
-NEW_GROUP = "score under a new --group with --start TIME, which loads earlier messages as history"
+FILE_BLOCKS_AT_ONCE = 64
+"""How many blocks of a history file go into one Kafka transaction."""
+FAILURES = 3
+"""After so many failures without a commit, reading the history again is no progress."""
+WARNING_SECONDS = 60
 
 
 class HistoryStateStore(StateStore):
-    """Cards come from the state topic after each rebalance, and outcomes before each batch."""
-
-    feature_store: FeatureStore
     stall_seconds = 900
 
     def __init__(
         self,
+        retry_filter: RetryFilter,
         cluster: Cluster,
         lag_monitor: LagMonitor,
         group: str,
-        card: ModelCard,
+        history_file: Source | None,
         stop: threading.Event,
     ) -> None:
-        assert card.history is not None and card.history_needed is not None
+        super().__init__(retry_filter)
         self._cluster, self._lag_monitor, self._group = cluster, lag_monitor, group
-        self._stop = stop
-        self._calendar = card.features.clock is not None
+        self._history_file, self._stop = history_file, stop
         self._topic = cluster.settings.topic
-        self._history = card.history_needed
-        self.feature_store = FeatureStore(card.history)
         self._state = StateTopic(cluster, group)
-        self._require_the_same_partitions()
-        self._outcomes = OutcomeFeed(cluster, card, self.feature_store)
-        self._keying = KeyingCheck(card.history.entities[0])
-        self._notices = Notices()
+        self._start = StartOffsets()
+        self._pipeline: MessagePipeline | None = None
+        self._assignment: Assignment | None = None
         self._generation: int | None = None
-        self._start: Offsets = {}
-        self._moved_at: dict[int, float] = {}
-        self._uncommitted = False
-        self._bookmarks: dict[int, Checkpoint] = {}
-        self._loading = False
-        self._behind = 0
-        self._outcomes_due = 0.0
+        self._file_records: Records | None = None
+        self._is_scoring = False
+        self._limit = self._failures = self._commits = 0
+        self._warning_due = 0.0
 
     def adjust_start(self, start: StartOffsets) -> StartOffsets:
-        self._start = start.fresh
+        self._start = start
         earliest = self._cluster.offsets(self._topic, "earliest")
-        if any(earliest.values()) and start.new_group:
+        if any(earliest.values()) and start.new_group and self._history_file is None:
             log.warning(
-                "topic %s has deleted its oldest messages: unless it keeps %s, this new group's "
-                "history is too short until then",
-                *(self._topic, spelt(self.feature_store.spec.longest)),
+                "topic %s has deleted its oldest messages, so this new group's history may be too "
+                "short: give --history FILE",
+                self._topic,
             )
         return replace(start, fresh=earliest)
 
-    def prepare(self, batch: MessageBatch, pipeline: MessagePipeline) -> MessageBatch:
-        if batch.positions is None:
-            return batch
-        is_new = batch.generation != self._generation
-        if batch.values or is_new:
-            self._require_the_same_partitions()
-        if is_new:
-            self._restore(batch.positions)
-            self._generation, self._outcomes_due = batch.generation, 0.0
-        self._free_outcomes()
-        if batch.values or (batch.positions and time.monotonic() > self._outcomes_due):
-            self._outcomes_due = time.monotonic() + IDLE_SECONDS
-            # After the poll: whatever was published before these transactions is then among them.
-            self._outcomes.read_to_the_end(self._go_on)
-        self._uncommitted |= bool(batch.values)
-        if self._calendar:
-            self.feature_store.now = time.time()
-        self._warn_of_the_feed(batch)
-        return self._load_history(batch, batch.positions, pipeline) if self._loading else batch
+    def poll(
+        self, processor: TransactionalProcessor, pipeline: MessagePipeline, limit: int
+    ) -> MessageBatch:
+        """The processor only keeps the group's membership. Another reader fetches the messages."""
+        member = processor.poll(1, 0 if self._is_scoring else POLL_SECONDS)
+        self._limit, self._is_scoring = limit, bool(member.positions)
+        if member.positions is not None and member.generation != self._generation:
+            processor.pause(member.positions)
+            self.close()
+            self._generation, self._pipeline = member.generation, pipeline
+            if member.positions:
+                self._restore(processor, pipeline, list(member.positions), member.generation)
+        if self._assignment is None or not self._is_scoring:
+            return member
+        batch = self._assignment.feed.poll(limit)
+        if batch.values:
+            self._go_on()
+        # Nothing can be taken out of the history, so other groups' retries must not enter it.
+        return self._retry_filter.apply(batch)
+
+    def score(self, batch: MessageBatch, pipeline: MessagePipeline) -> Scored:
+        if self._assignment is None or not self._is_scoring:
+            return batch, MessageResult.empty()
+        if pipeline is not self._pipeline:
+            self._change_model(self._assignment, pipeline)
+        batch, result = self._assignment.score(batch, pipeline, self._limit)
+        if result.incomplete and time.monotonic() > self._warning_due:
+            self._warning_due = time.monotonic() + WARNING_SECONDS
+            log.warning(
+                "the windows are still filling: %s of the last %s transactions were scored on a "
+                "part of their history; --history FILE loads the past at once",
+                *(f"{result.incomplete:,}", f"{result.scored:,}"),
+            )
+        return batch, result
+
+    def refused_outcomes(self, batch: MessageBatch) -> Scored | None:
+        if self._assignment is None or not self._is_scoring:
+            return None
+        return self._assignment.refused_outcomes(batch)
+
+    def refusal(self, pipeline: MessagePipeline) -> str | None:
+        if pipeline.window_plan is None:
+            return "has no history, but this group keeps one: start it under a new --group"
+        if (assignment := self._assignment) is None or self._pipeline is None:
+            return None
+        slots, time_column = tuple(assignment.store.plan.slots), self._pipeline.card.roles.time
+        kept = Checkpoint(position=0, time=time_column, slots=slots)
+        lack = _what_is_lacking(pipeline, kept, assignment.store, assignment.restored)
+        return lack and f"needs other history than this group keeps ({lack}): {NEW_GROUP}"
 
     def changes(self, positions: Offsets) -> list[Outgoing]:
-        messages = [self._state.message(*change) for change in self.feature_store.changes()]
-        for partition, position in positions.items():
-            if (old := self._bookmarks[partition]).position != position:
-                new = self._bookmarks[partition] = msgspec.structs.replace(old, position=position)
-                messages.append(self._state.bookmarking(partition, new))
-                self._moved_at[partition] = time.monotonic()
-                if old.position == NOWHERE:
-                    messages.append(self._state.starting(partition, self._start))
-        self._uncommitted = False
-        return messages
+        assert self._assignment is not None
+        self._commits += 1
+        if self._commits > 1:  # The commit before this one has succeeded.
+            self._failures = 0
+        return self._assignment.changelog.changes(positions, self._assignment.feed.positions)
 
     def reset(self) -> None:
-        self._generation = None
-        self._outcomes.close()
+        self.close()
+        self._generation, self._is_scoring = None, False
+        self._failures, self._commits = self._failures + 1, 0
 
     def close(self) -> None:
-        self._outcomes.close()
+        assignment, self._assignment = self._assignment, None
+        if assignment is not None:
+            assignment.close()
 
-    def _require_the_same_partitions(self) -> None:
-        now, before = self._cluster.partition_count(self._topic), self._state.partitions
-        if now != before:
-            raise FraudstreamError(
-                f"topic {self._topic} has {now} partitions, but the history in topic "
-                f"{self._state.name} has {before}, so cards would be parted from their past: "
-                "replay that past to a new --topic, send the feed there, and score it with "
-                "--start TIME, which loads earlier messages as history"
+    def _restore(
+        self,
+        processor: TransactionalProcessor,
+        pipeline: MessagePipeline,
+        owned: list[int],
+        generation: int,
+    ) -> None:
+        cluster, state, card, started = self._cluster, self._state, pipeline.card, time.monotonic()
+        cluster.require_topic(outcomes_topic(cluster.settings, card.history))
+        look_up_committed = partial(cluster.committed, self._topic, self._group)
+        committed, stored = look_up_committed(), state.read(self._go_on_or_stop)
+        unstored = self._read_history_file(pipeline, stored[0])
+        store, blocks = pipeline.new_store(), OwnBlocks(state.size_limit)
+        restored = restore(stored, owned, store, blocks)
+        for partition in owned:
+            checkpoint = restored.checkpoints.get(partition)
+            self._require_in_step(partition, checkpoint, committed.get(partition))
+            if checkpoint and (lack := _what_is_lacking(pipeline, checkpoint, store, restored)):
+                raise FraudstreamError(
+                    f"group {self._group} keeps other history than this model needs ({lack}): "
+                    f"{NEW_GROUP}"
+                )
+        if restored.start is None:
+            restored.start = dict(self._start.fresh)
+        time_column = card.roles.time
+        changelog = ChangelogWriter(state, store, restored, blocks, time_column, look_up_committed)
+        refuse_from = None
+        if 0 in owned:
+            topic_id = cluster.topic_id(cluster.settings.outcomes_topic)
+            refuse_from = changelog.refused_outcomes(topic_id)
+        with ExitStack() as stack:
+            feed = MergedFeed(cluster, self._starts(restored, owned))
+            stack.callback(feed.close)
+            outcomes = OutcomeFeed(
+                cluster, store, restored.runs, card.roles, self._retry_filter, refuse_from
             )
-
-    def _restore(self, partitions: Collection[int]) -> None:
-        started = time.monotonic()
-        if self.feature_store.has_forgotten_outcomes and not self._bookmarks.keys() >= set(
-            partitions
-        ):
-            self._outcomes.rewind()
-        for partition in self._bookmarks:
-            self.feature_store.drop(partition)
-        self._bookmarks, self._uncommitted = {}, False
-        self._moved_at = dict.fromkeys(partitions, started)
-        committed = self._cluster.committed(self._topic, self._group)
-        stored = self._state.read(partitions, self._go_on)
-        if committed and committed.keys().isdisjoint(partitions):  # Another scorer chose the start.
-            (others,) = self._state.read([min(committed)], self._go_on).values()
-            self._start = self._state.take_marks(others)[1] or self._start
-        bookmarks = {}
-        for partition in partitions:
-            records = stored.pop(partition)
-            bookmark, start = self._state.take_marks(records)
-            self._require_in_step(partition, bookmark, committed.get(partition))
-            self._start = start or self._start
-            bookmarks[partition] = bookmark or Checkpoint(history=self._history, position=NOWHERE)
-            self.feature_store.restore(partition, records.items())
-        self._bookmarks, self._loading = bookmarks, True
-        if any(bookmark.position > 0 for bookmark in bookmarks.values()):
+            stack.pop_all()
+        self._assignment = assignment = Assignment(
+            *(owned, generation, store, restored, feed, outcomes, changelog),
+            require_same_state_topic=state.require_same,
+            on_progress=self._go_on_or_stop,
+        )
+        if unstored and 0 in owned:
+            self._store_history_file(processor, assignment, unstored)
+        if events := sum(map(len, store.runs.values())):
             log.info(
-                "restored the history of %d partitions from topic %s in %.1f s",
-                *(len(partitions), self._state.name, time.monotonic() - started),
+                "restored the history of %s transactions from topic %s in %.1f s",
+                *(f"{events:,}", state.name, time.monotonic() - started),
             )
 
-    def _go_on(self, batch: MessageBatch) -> None:
-        """Between the batches of a long read."""
+    def _starts(self, restored: Restored, owned: Collection[int]) -> Offsets:
+        """The changelog has what comes before each checkpoint, and the topic has the rest."""
+        starts = dict(self._cluster.offsets(self._topic, "earliest"))
+        for partition, checkpoint in restored.checkpoints.items():
+            if partition in owned:
+                starts[partition] = self._start.start(partition, checkpoint.position)
+            elif partition in starts:
+                starts[partition] = max(starts[partition], checkpoint.position)
+        return dict.fromkeys(owned, 0) | starts
+
+    def _read_history_file(self, pipeline: MessagePipeline, first: Records) -> Records | None:
+        """Add the file's records to those of the first partition, unless the group has a file.
+
+        Each scorer reads the file itself until one has stored it, so that none has to wait.
+        """
+        if (source := self._history_file) is None:
+            return None
+        if FILE_KEY in first:
+            if self._file_records is None:
+                log.info("group %s has its --history already, so it is not read", self._group)
+            self._history_file = self._file_records = None
+            return None
+        if self._file_records is None:
+            self._file_records = read_history_file(
+                source, pipeline.card, pipeline.new_store(), self._state.size_limit, self._go_on
+            )
+        left_over = dict.fromkeys(filter(is_file_block, first), b"")
+        for key in left_over:
+            del first[key]
+        first |= self._file_records
+        return left_over | self._file_records
+
+    def _store_history_file(
+        self, processor: TransactionalProcessor, assignment: Assignment, records: Records
+    ) -> None:
+        messages = (self._state.message(0, key, value or None) for key, value in records.items())
+        while some := list(islice(messages, FILE_BLOCKS_AT_ONCE)):
+            positions = assignment.positions
+            processor.commit(some + self.changes(positions), positions)
+            self._go_on_or_stop()
+        assert self._history_file is not None and assignment.restored.file is not None
+        rows, name = assignment.restored.file.rows, self._history_file.name
+        log.info("loaded %s transactions of %s as history", f"{rows:,}", name)
+        self._history_file = self._file_records = None
+
+    def _change_model(self, assignment: Assignment, pipeline: MessagePipeline) -> None:
+        assert pipeline.window_plan is not None
+        if pipeline.window_plan.label_delay != assignment.store.plan.label_delay:
+            raise RetriableError("the new model has another label delay: restoring the history")
+        assignment.store.define(pipeline.window_plan)
+        assignment.feed.held.decode_again(pipeline)
+        self._pipeline = pipeline
+
+    def _go_on(self) -> None:
+        if self._failures < FAILURES:
+            self._lag_monitor.progressed()
+
+    def _go_on_or_stop(self) -> None:
+        """Called between the batches of a long read."""
         if self._stop.is_set():
             raise RetriableError("asked to stop")
-        if batch.values:
-            self._lag_monitor.progressed()
-            self._free_outcomes()
-
-    def _free_outcomes(self) -> None:
-        """Only by what is committed, as the rest may have to be scored again."""
-        if self._bookmarks and not self._uncommitted:
-            lag = self._lag_monitor.lag({p: each.position for p, each in self._bookmarks.items()})
-            lately = time.monotonic() - DORMANT_SECONDS
-            self.feature_store.forget_outcomes(
-                p for p in lag if lag[p] or self._moved_at[p] > lately
-            )
+        self._go_on()
 
     def _require_in_step(self, partition: int, found: Checkpoint | None, at: int | None) -> None:
-        if found is not None and found.history != self._history:
-            raise FraudstreamError(
-                f"group {self._group} keeps other history than this model needs: {NEW_GROUP}"
-            )
         if (found and found.position) == at:
             return
         time.sleep(1)  # If this scorer has been replaced, its successor's commit will show by then.
@@ -193,24 +283,21 @@ class HistoryStateStore(StateStore):
             f"offsets were moved or dropped, or a model without history used them: {NEW_GROUP}"
         )
 
-    def _load_history(
-        self, batch: MessageBatch, positions: Offsets, pipeline: MessagePipeline
-    ) -> MessageBatch:
-        firsts = {partition: self._start.get(partition, 0) for partition in positions}
-        self._loading = any(positions[partition] < first for partition, first in firsts.items())
-        is_old = [record.offset < firsts[record.partition] for record in batch.records()]
-        if not any(is_old):
-            return batch
-        pipeline.add_to_history(batch.only([index for index, old in enumerate(is_old) if old]))
-        return batch.only([index for index, old in enumerate(is_old) if not old])
 
-    def _warn_of_the_feed(self, batch: MessageBatch) -> None:
-        if self._state.partitions > 1 and (record := self._keying.stray(batch)):
-            self._notices.warn(
-                "the message at %s is not keyed by %s, so its card's history is incomplete: key "
-                "the feed by that column, as replay --model does",
-                *(record.place, self.feature_store.spec.entities[0]),
-            )
-        if self._behind != self.feature_store.rows_behind_history:
-            self._behind = self.feature_store.rows_behind_history
-            self._notices.warn("%d transactions came too late to have any history", self._behind)
+def _what_is_lacking(
+    pipeline: MessagePipeline, kept: Checkpoint, store: FeatureStore, restored: Restored
+) -> str | None:
+    """Why the kept events cannot fill the pipeline's windows."""
+    if not restored.runs.latest:
+        return None
+    needed = pipeline.new_store()
+    if pipeline.card.roles.time != kept.time:
+        return f"the history is ordered by the column {kept.time}"
+    if slots := [slot.text for name, slot in needed.plan.slots.items() if name not in kept.slots]:
+        return f"the stored transactions lack {', '.join(slots)}"
+    seconds = needed.run(LIVE_RUN).retention - DAY
+    for run, latest in restored.runs.latest.items():
+        if (span := latest - store.run(run).expired_until) < seconds:
+            days = math.floor(span / DAY) * DAY
+            return f"its windows need {spelt(seconds)} of transactions, and {spelt(days)} are kept"
+    return None

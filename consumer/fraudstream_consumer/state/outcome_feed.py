@@ -1,14 +1,19 @@
-"""Teaches a ledger every outcome that has been published."""
+"""Adds every outcome that has been published to the feature store."""
 
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import datetime
 
 import numpy as np
 
-from fraudstream.batch.times import EPOCH_SECONDS, Clock
-from fraudstream.features.history.batches import Floats, Outcomes
-from fraudstream.features.history.store import FeatureStore
+from fraudstream.batch.batch import Batch, Floats
+from fraudstream.batch.faults import Fault
+from fraudstream.batch.roles import Roles
+from fraudstream.codecs.outcomes import decode_outcomes
+from fraudstream.features.spec import DAY
+from fraudstream.features.store import LIVE_RUN, FeatureStore
+from fraudstream.features.windows.events import Events, Keys, Outcomes
+from fraudstream.features.windows.hashing import hashed_ids
 from fraudstream.kafka.interface import (
     MessageBatch,
     Offsets,
@@ -17,104 +22,133 @@ from fraudstream.kafka.interface import (
     TopicRecreated,
 )
 from fraudstream.kafka.kafka_python.cluster import Cluster
-from fraudstream.kafka.reading import TopicReader, open_topic
-from fraudstream.kafka.topics import outcomes_topic
-from fraudstream.messages.outcome import Outcome, read_outcome, seconds
-from fraudstream.model.card import ModelCard
-from fraudstream_consumer.state.notices import Notices
+from fraudstream.kafka.reading import open_topic
+from fraudstream.messages.record import Record
+from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
+from fraudstream_consumer.state.runs import Runs
 from fraudstream_consumer.state.state_topic import READ_LIMIT
+
+OLD_FEED = 180 * DAY
+"""An outcome that is published this long after its transaction belongs to a feed from the past."""
+CORRECTION_SECONDS = 0.001
 
 
 class OutcomeFeed:
-    """Reads all partitions in no group: a terminal's outcomes concern every scorer."""
+    """Reads all partitions from their start, in no group, because each scorer needs all outcomes.
 
-    def __init__(self, cluster: Cluster, card: ModelCard, ledger: FeatureStore) -> None:
-        self._cluster, self._ledger = cluster, ledger
-        self._topic = cluster.settings.outcomes_topic
-        self._clock = card.features.clock or Clock()
-        self._reader: TopicReader | None = None
+    An outcome without `known_at` is known from its Kafka timestamp. That means nothing for a feed
+    from the past or without calendar times, so there it is known at the end of the label delay.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        store: FeatureStore,
+        runs: Runs,
+        roles: Roles,
+        retry_filter: RetryFilter,
+        refuse_from: Offsets | None,
+    ) -> None:
+        """Bad outcomes from the offsets in `refuse_from` on are collected. With `None`, none is."""
+        self._cluster, self._topic = cluster, cluster.settings.outcomes_topic
+        self._store, self._runs, self._roles = store, runs, roles
+        self._retry_filter = retry_filter
+        self._refuse_from = None if refuse_from is None else dict(refuse_from)
+        self.refused: deque[tuple[Record, Fault]] = deque()
+        self.topic_id = cluster.topic_id(self._topic)
         self._stack = ExitStack()
-        self._positions: Offsets | None = None
-        self._notices = Notices()
-        cluster.require_topic(outcomes_topic(cluster.settings, ledger.spec))
-        self._topic_id = cluster.topic_id(self._topic)
-
-    def read_to_the_end(self, on_batch: Callable[[MessageBatch], None]) -> None:
-        topic_id, ends = self._cluster.end(self._topic)
-        if topic_id != self._topic_id:
-            self._notices.warn(
-                "topic %s was deleted and created again: only its new outcomes count from now on",
-                self._topic,
-            )
-            self._cluster.require_topic(outcomes_topic(self._cluster.settings, self._ledger.spec))
-            self.rewind()
-            self._topic_id = topic_id
-        if self._reader is None:
-            client = self._cluster.settings.client
-            opened = open_topic(self._cluster, self._topic, self._positions, client=client)
-            self._reader = self._stack.enter_context(opened)
-        self._reader.lag_monitor.progressed()  # The time between two reads is not a stall.
-        try:
-            for batch in self._reader.read_to(ends, READ_LIMIT):
-                if batch.values:
-                    self._learn(batch)
-                self._positions = self._reader.positions
-                on_batch(batch)
-        except (OffsetsGone, TopicRecreated) as error:
-            self.rewind()
-            raise RetriableError(str(error)) from error
+        self.rewind()
 
     def rewind(self) -> None:
+        """Read the topic again. An outcome that the store has already changes nothing."""
         self.close()
-        self._ledger.clear_outcomes()
-        self._positions = None
+        opened = open_topic(self._cluster, self._topic, client=self._cluster.settings.client)
+        self._reader = self._stack.enter_context(opened)
+        self._undated: dict[int, list[Events]] = {}
+        """By run, the outcomes whose `known_at` depends on a transaction that is not here yet."""
+        self._dated: Counter[tuple[int, int]] = Counter()
+
+    def read(self, on_batch: Callable[[], None], *, to_the_end: bool) -> None:
+        """Add the outcomes that have arrived. Only `to_the_end` asks the broker for more."""
+        reader = self._reader
+        try:
+            if to_the_end:
+                topic_id, ends = self._cluster.end(self._topic)
+                if topic_id != self.topic_id:
+                    raise TopicRecreated(
+                        f"topic {self._topic} was deleted and created again, so only its new "
+                        "outcomes count from now on"
+                    )
+                reader.lag_monitor.progressed()  # The time between two reads is not a stall.
+                for batch in reader.read_to(ends, READ_LIMIT):
+                    self._add(batch)
+                    on_batch()
+            else:
+                batch = reader.client.poll(READ_LIMIT, 0)
+                reader.positions = batch.positions or reader.positions
+                self._add(batch)
+        except (OffsetsGone, TopicRecreated) as error:
+            raise RetriableError(str(error)) from error
+        for run in self._undated.keys() & self._runs.latest.keys():
+            self._add_undated(run)
 
     def close(self) -> None:
-        """A later read goes on where this one stood."""
-        self._reader = None
         self._stack.close()
 
-    def _learn(self, batch: MessageBatch) -> None:
-        read = list(map(read_outcome, batch.values))
-        indexes = [index for index, each in enumerate(read) if isinstance(each, Outcome)]
-        outcomes = [each for each in read if isinstance(each, Outcome)]
-        times = self._seconds([each.time for each in outcomes])
-        known_at = self._seconds([each.known_at for each in outcomes])
-        if not self._clock.calendar:
-            known_at = np.where(np.isnan(known_at), times + self._ledger.spec.label_delay, known_at)
+    def _add(self, messages: MessageBatch) -> None:
+        if not (messages := self._retry_filter.apply(messages)).values:
+            return
+        plan = self._store.plan
+        batch, known_at, faults = decode_outcomes(messages.values, self._roles, plan.clock)
+        self._refuse(messages, faults)
+        assert batch.times is not None and batch.labels is not None
+        runs = self._runs.of(messages, batch)
+        published = np.fromiter(messages.places()[2], np.float64)[batch.positions] / 1000
+        # A replay says that a fresh transaction is genuine. That must not overrule a chargeback.
+        skipped = (runs != LIVE_RUN) & (runs == self._runs.adopted) & (batch.labels == 0)
+        skipped &= known_at > published
+        if plan.clock.calendar:
+            now = self._runs.latest.get(LIVE_RUN, -np.inf)
+            has_entity = np.any([ids != "" for ids in batch.entities.values()], axis=0)
+            is_current = has_entity | ((runs == LIVE_RUN) & (published <= now + OLD_FEED))
+            known_at = np.where(np.isnan(known_at) & is_current, published, known_at)
         else:
-            for row in np.flatnonzero(np.isnan(known_at)):
-                known_at[row] = batch.record(indexes[row]).timestamp_ms / 1000
-        timed = np.isfinite(known_at)
-        if len(indexes) < len(read) or not timed.all():
-            usable = {indexes[row] for row in np.flatnonzero(timed)}
-            first = next(index for index in range(len(read)) if index not in usable)
-            why = read[first] if isinstance(read[first], str) else "it has no time or known_at"
-            self._notices.warn("ignored the outcome at %s: %s", batch.record(first).place, why)
-            outcomes = [outcomes[row] for row in np.flatnonzero(timed)]
-            times, known_at = times[timed], known_at[timed]
-        self._ledger.learn(
-            Outcomes(
-                runs=[each.run and each.run.strip() for each in outcomes],
-                ids=[str(each.id) for each in outcomes],
-                entities=[self._ids(outcomes, name) for name in self._ledger.spec.entities],
-                times=np.where(np.isnan(times), known_at, times),
-                labels=np.array([each.label for each in outcomes], np.bool_),
-                known_at=known_at,
-                amounts=np.array([each.amount for each in outcomes], np.float64),
+            known_at = np.where(np.isnan(known_at), batch.times + plan.label_delay, known_at)
+        if (undated := np.isnan(known_at)).any():
+            self._put_aside(batch[undated], runs[undated], published[undated])
+        if (left_out := undated | skipped).any():
+            batch, runs, known_at = batch[~left_out], runs[~left_out], known_at[~left_out]
+        if len(batch):
+            self._store.add_outcomes(self._runs.for_store(batch, runs), known_at)
+
+    def _refuse(self, messages: MessageBatch, faults: dict[int, Fault]) -> None:
+        if (firsts := self._refuse_from) is not None:
+            for record, fault in zip(map(messages.record, faults), faults.values(), strict=True):
+                if record.offset >= firsts.get(record.partition, 0):
+                    firsts[record.partition] = record.offset + 1
+                    self.refused.append((record, fault))
+
+    def _put_aside(self, batch: Batch, runs: Keys, published: Floats) -> None:
+        labels = np.asarray(batch.labels, np.float64)
+        outcomes = Events(published, hashed_ids(batch.ids), values={"label": labels})
+        for run in np.unique(runs):
+            self._undated.setdefault(self._runs.resolved(int(run)), []).append(
+                outcomes[runs == run]
             )
-        )
 
-    def _ids(self, outcomes: list[Outcome], entity: str) -> list[str]:
-        found = [each.entities.get(entity) for each in outcomes]
-        if found and found.count(None) == len(found):
-            self._notices.warn("outcomes on topic %s lack the entity %s", self._topic, entity)
-        return ["" if each is None else str(each).strip() for each in found]
-
-    def _seconds(self, moments: list[float | datetime | None]) -> Floats:
-        """NaN for none. A number too large for seconds is in the transactions' own unit."""
-        try:
-            numbers = np.array(moments, np.float64)
-        except TypeError:
-            numbers = np.array([each and seconds(each) for each in moments], np.float64)
-        return np.where(numbers > EPOCH_SECONDS[1], numbers / self._clock.ticks_per_second, numbers)
+    def _add_undated(self, run: int) -> None:
+        (outcomes,), store = Events.concat(self._undated.pop(run)), self._store.run(run)
+        plan, times = self._store.plan, store.times_of(outcomes.ids)
+        found = ~np.isnan(times)
+        since = np.where(found, times, self._runs.latest[run])
+        is_current = plan.clock.calendar & (outcomes.times <= since + OLD_FEED)
+        known_at = np.where(is_current, outcomes.times, times + plan.label_delay)
+        for row in np.flatnonzero(found & ~is_current).tolist():
+            transaction = run, int(outcomes.ids[row])
+            known_at[row] += CORRECTION_SECONDS * self._dated[transaction]
+            self._dated[transaction] += 1
+        if (ready := found | is_current).any():
+            frauds = outcomes.values["label"][ready] == 1
+            store.add_outcomes(Outcomes(outcomes.ids[ready], frauds, known_at[ready]))
+        if not ready.all():
+            self._undated[run] = [outcomes[~ready]]

@@ -20,6 +20,8 @@ COUNTERS = {
     "transactions": "Transactions scored and committed.",
     "alerts": "Alerts published.",
     "dead_letters": "Messages refused and sent to the dead-letter topic.",
+    "repeats": "Transactions that had been sent before, and raised no alert.",
+    "incomplete": "Transactions scored while their windows were still filling.",
     "filtered": "Other events, which the mapping's filter skipped.",
 }
 

@@ -63,6 +63,8 @@ class StatisticsCollector:
         self._note_coverage(batch, result)
         self._alerts += len(result.alerts)
         self._filtered += len(result.filtered)
+        self._repeats += result.repeats
+        self._incomplete += result.incomplete
         self._causes += [fault.cause for fault in result.faults.values()]
         self._scores.append(result.scores)
         for start in range(0, count, LATENCY_SAMPLE_STEP):
@@ -106,6 +108,8 @@ class StatisticsCollector:
             transactions=len(scores),
             alerts=self._alerts,
             filtered=self._filtered,
+            repeats=self._repeats,
+            incomplete=self._incomplete,
             dead_letters=dict(Counter(self._causes)),
             lag=lag,
             scores=bins.tolist(),
@@ -153,7 +157,7 @@ class StatisticsCollector:
 
     def clear_counts(self) -> None:
         """The drift sample is kept, because it covers several commits."""
-        self._alerts = self._filtered = 0
+        self._alerts = self._filtered = self._repeats = self._incomplete = 0
         self._causes: list[str] = []
         self._scores = [np.empty(0)]
         self._latencies = [0] * (len(LATENCY_EDGES) + 1)

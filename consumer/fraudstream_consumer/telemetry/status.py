@@ -18,6 +18,8 @@ class Totals:
     """The count in each bin of `LATENCY_EDGES`."""
     latency_sum: float = 0
     filtered: int = 0
+    repeats: int = 0
+    incomplete: int = 0
 
     @property
     def dead_letters(self) -> int:
@@ -77,6 +79,8 @@ class Progress:
                 Counter(dict(enumerate(report.latencies))),
                 report.latency_sum,
                 report.filtered,
+                report.repeats,
+                report.incomplete,
             )
             if (newer := report.sighting) is not None:
                 older = samples.get(report.model.version)

@@ -8,8 +8,9 @@ import numpy as np
 
 from fraudstream.features.spec import DAY
 from fraudstream.features.windows.definitions import FUNCTIONS, Definition
-from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Outcomes
+from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
 from fraudstream.features.windows.history import EntityHistory
+from fraudstream.features.windows.kernels import TIME
 from fraudstream.features.windows.labels import Labels
 from fraudstream.features.windows.table import TransactionTable
 
@@ -107,6 +108,11 @@ class WindowStore:
             part = slice(at, at + ROWS_AT_ONCE)
             self._fill(columns[:, part], np.ascontiguousarray(rows[part], np.int64), definitions)
         return columns.T
+
+    def times_of(self, ids: Keys) -> Floats:
+        """The time of the kept event with each id, or NaN if there is none."""
+        rows = self._table.match(Events(np.full(len(ids), np.nan), ids))
+        return np.where(rows >= 0, self._table.numbers[rows, TIME], np.nan)
 
     def complete_from(self, definition: Definition) -> float:
         """The event time from which the definition has all the history that it looks at."""

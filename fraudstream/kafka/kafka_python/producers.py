@@ -43,8 +43,15 @@ def close_producer(producer: Any) -> None:
 
 
 class KafkaPythonWriter:
-    def __init__(self, settings: KafkaSettings, topic: str, size_limit: int) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        topic: str,
+        size_limit: int,
+        headers: Sequence[tuple[str, bytes]] = (),
+    ) -> None:
         self._topic = topic
+        self._headers = list(headers) or None
         self._action = f"write to topic {topic} at {settings.bootstrap}"
         self._seconds = settings.give_up_after
         self._waiting: deque[Any] = deque()
@@ -62,7 +69,7 @@ class KafkaPythonWriter:
         with translated(self._action):
             self._settle(leaving=queue_room(values))
             for key, value in zip(keys, values, strict=True):
-                self._waiting.append(self._producer.send(self._topic, value, key))
+                self._waiting.append(self._producer.send(self._topic, value, key, self._headers))
 
     def flush(self) -> None:
         with translated(self._action):

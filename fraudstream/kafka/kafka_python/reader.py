@@ -1,6 +1,7 @@
 """Reading a topic with kafka-python."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -74,6 +75,16 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.assign(owned)
             for at in added:
                 self._consumer.seek(at, self._start.start(at.partition, None))
+
+    def pause(self, partitions: Collection[int]) -> None:
+        # The client's IO thread can take the partitions away at any moment.
+        with suppress(KeyError):
+            self._consumer.pause(*(at for at in self._ready[0] if at.partition in partitions))
+            self._consumer.resume(*(at for at in self._ready[0] if at.partition not in partitions))
+
+    def seen_ends(self) -> Offsets:
+        ends = {at.partition: self._consumer.highwater(at) for at in self._ready[0]}
+        return {partition: end for partition, end in ends.items() if end is not None and end >= 0}
 
     def poll(self, limit: int, timeout: float) -> MessageBatch:
         with translated(f"read topic {self._topic}"):

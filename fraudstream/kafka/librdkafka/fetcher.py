@@ -5,6 +5,7 @@ zstd can shrink large messages to less than a thousandth of their size. Only sma
 the memory low then. But small fetches are slow, so ordinary messages get large ones.
 """
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -35,6 +36,8 @@ class Fetcher:
         self._topic = topic
         self._ordinary_count = 0
         self._large_bytes = 0
+        self._paused: set[int] = set()
+        self._consumer: Consumer
         self._connect(SMALL_FETCH_BYTES, {})
 
     def add(self, starts: Offsets) -> None:
@@ -64,11 +67,29 @@ class Fetcher:
         return messages
 
     def positions(self) -> Offsets:
-        read = self._consumer.position([TopicPartition(self._topic, p) for p in self._starts])
+        read = self._consumer.position(self._named(self._starts))
         return {at.partition: max(at.offset, self._starts[at.partition]) for at in read}
+
+    def pause(self, partitions: Collection[int]) -> None:
+        """Pause these partitions and resume the others. The client drops what it had prefetched."""
+        paused, self._paused = self._paused, set(partitions)
+        if newly_paused := self._paused - paused:
+            self._consumer.pause(self._named(newly_paused))
+        if resumed := paused - self._paused:
+            self._consumer.resume(self._named(resumed))
+
+    def seen_ends(self) -> Offsets:
+        ends = {
+            at.partition: self._consumer.get_watermark_offsets(at, cached=True)[1]
+            for at in self._named(self._starts)
+        }
+        return {partition: end for partition, end in ends.items() if end >= 0}
 
     def close(self) -> None:
         close_soon(self._consumer.close)
+
+    def _named(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
 
     def _connect(self, fetch_bytes: int, starts: Offsets) -> None:
         self._fetch_bytes = fetch_bytes
@@ -97,6 +118,7 @@ class Fetcher:
 
     def _switch_to(self, fetch_bytes: int) -> None:
         if fetch_bytes != self._fetch_bytes:
-            positions = self.positions()
+            positions, paused, self._paused = self.positions(), self._paused, set()
             in_background(self._consumer.close)
             self._connect(fetch_bytes, positions)
+            self.pause(paused)

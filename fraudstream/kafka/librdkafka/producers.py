@@ -50,8 +50,15 @@ def close_producer(producer: Producer) -> None:
 
 
 class LibrdkafkaWriter:
-    def __init__(self, settings: KafkaSettings, topic: str, size_limit: int) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        topic: str,
+        size_limit: int,
+        headers: Sequence[tuple[str, bytes]] = (),
+    ) -> None:
         self._topic = topic
+        self._headers: Any = list(headers) or None
         self._action = f"write to topic {topic} at {settings.bootstrap}"
         config = producer_config(settings) | {
             "linger.ms": 2,
@@ -91,6 +98,9 @@ class LibrdkafkaWriter:
                     unsent,
                     repeat(-1),
                     repeat(report),
+                    repeat(None),  # `on_delivery` is another name for the argument before it.
+                    repeat(0),
+                    repeat(self._headers),
                 )
                 deque(sends, maxlen=0)
         except FraudstreamError as error:
@@ -150,7 +160,9 @@ class LibrdkafkaWriter:
     ) -> None:
         if self._replacing and error is not None and error.code() in PURGED:
             report = partial(self._on_failure, first, values)
-            self._producer.produce(self._topic, message.value(), message.key(), -1, report)
+            self._producer.produce(
+                self._topic, message.value(), message.key(), -1, report, headers=self._headers
+            )
             return
         if self._error is None:
             self._error, self._first_failed = error, first + len(values)

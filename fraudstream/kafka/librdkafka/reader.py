@@ -1,6 +1,7 @@
 """Reading a topic with confluent-kafka."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -11,6 +12,8 @@ from fraudstream.kafka.interface import (
     STALL_SECONDS,
     TRANSACTION_SECONDS,
     MessageBatch,
+    Offsets,
+    Places,
     StartOffsets,
 )
 from fraudstream.kafka.librdkafka.connection import common_config, translated
@@ -59,6 +62,13 @@ class LibrdkafkaReader:
             new = set(partitions) - self._fetcher.positions().keys()
             self._fetcher.add({p: self._start.start(p, None) for p in new})
 
+    def pause(self, partitions: Collection[int]) -> None:
+        if self._fetcher is not None:
+            self._fetcher.pause(partitions)
+
+    def seen_ends(self) -> Offsets:
+        return self._fetcher.seen_ends() if self._fetcher else {}
+
     def poll(self, limit: int, timeout: float) -> MessageBatch:
         with translated(f"read topic {self._topic}"):
             self._follow_group(timeout if self._fetcher is None else 0)
@@ -72,7 +82,7 @@ class LibrdkafkaReader:
             lambda index: self._record(messages[index]),
             positions,
             self._generation,
-            lambda: cast(Iterable[int], map(Message.partition, messages)),
+            lambda: read_places(messages),
             lambda: read_headers(messages),
         )
 
@@ -145,6 +155,12 @@ class LibrdkafkaReader:
             message.value(),
             read_headers([message])[0] or [],
         )
+
+
+def read_places(messages: Sequence[Message]) -> Places:
+    timestamps = map(itemgetter(1), map(Message.timestamp, messages))
+    places = map(Message.partition, messages), map(Message.offset, messages), timestamps
+    return cast(Places, places)
 
 
 def read_headers(messages: Sequence[Message]) -> list[Headers | None]:

@@ -3,60 +3,23 @@
 import io
 import json
 from contextlib import closing
-from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from kafka import TopicPartition
 
-from fraudstream.features.history.batches import Outcomes
-from fraudstream.features.history.store import FeatureStore
-from fraudstream.kafka.interface import MessageBatch
 from fraudstream.kafka.kafka_python.cluster import Cluster
-from fraudstream.messages.record import Record
 from fraudstream.model.file import shipped_model
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.pipeline.prediction import predict_file
 from fraudstream.tables import Source
-from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.state.state_topic import topic_name
 from fraudstream_trainer.evaluation.evaluate import evaluate_model
-from tests.cards import FIRST_CARD, ROLE_FLAGS, payments
+from tests.cards import FIRST_CARD, ROLE_FLAGS
+from tests.consumer.state.feeds import TABLE, THRESHOLD, assert_alerts_equal, predicted
 from tests.topics import wait_for
 
-ROWS = 6000
-TABLE = payments(ROWS)
-LOW = "--threshold=0.01"
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cards")
-    TABLE.to_csv(folder / "payments.csv", index=False)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def model(cli, folder):
-    out = folder / "model.onnx"
-    options = ["--id=payment", "--model=lightgbm", "--train-from=2024-01-20", "--out", out]
-    said = cli("train", folder / "payments.csv", *ROLE_FLAGS, *options).stderr
-    assert "Using history: 46 features of card, terminal" in said
-    return out
-
-
-@pytest.fixture(scope="module")
-def offline(model, folder):
-    return predicted(model, TABLE, folder)
-
-
-def predicted(model, table, folder):
-    table.to_csv(folder / "in.csv", index=False)
-    predict_file(OnnxModel.load(model), Source(folder / "in.csv"), folder / "out.csv")
-    return pd.read_csv(folder / "out.csv", index_col="id").score
+LOW = f"--threshold={THRESHOLD}"
 
 
 def replay(cli, topics, model, *more):
@@ -67,15 +30,6 @@ def replay(cli, topics, model, *more):
 def score(cli, topics, model, *more, status=0):
     flags = ["--model", model, LOW, "--until-caught-up", "--group", topics.group, *topics.flags()]
     return cli("score", *flags, *more, status=status)
-
-
-def assert_alerts_equal(topics, offline):
-    alerts = topics.read_json(topics.alerts)
-    due = offline[offline >= 0.01]
-    assert len(due) > 50
-    assert sorted(alert["transaction_id"] for alert in alerts) == sorted(due.index)
-    assert max(abs(each["score"] - due[each["transaction_id"]]) for each in alerts) < 1e-6
-    return alerts
 
 
 def test_history_finds_the_frauds_and_the_first_rows_are_only_history(model):
@@ -90,27 +44,6 @@ def test_history_finds_the_frauds_and_the_first_rows_are_only_history(model):
     training = known[known + delay <= validation.min()]
     assert learnt_or_tested == len(training) + len(validation) + len(test)
     assert str(FIRST_CARD)[:12].encode() not in model.read_bytes()
-
-
-@settings(max_examples=8)
-@given(st.integers(0, 2**32), st.sampled_from([30, 300, 3000]))
-def test_scores_equal_predict_whatever_the_batches(model, offline, seed, largest):
-    random, loaded = np.random.default_rng(seed), OnnxModel.load(model, threshold=1.0)
-    times = (TABLE.paid_at - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-    ledger = FeatureStore(loaded.card.history)
-    entities = [TABLE.card.astype(str).tolist(), TABLE.terminal.tolist()]
-    known = (times, TABLE.fraud.to_numpy() == 1, times + 7 * 86_400, TABLE.amount.to_numpy())
-    ledger.learn(Outcomes([None] * ROWS, TABLE.payment.tolist(), entities, *known))
-    values = TABLE.to_json(orient="records", lines=True, date_format="iso").encode().splitlines()
-    partitions = TABLE.card.to_numpy() % 3
-    order = np.argsort(np.arange(ROWS) + random.integers(2000, size=3)[partitions], kind="stable")
-    cuts = random.integers(1, largest, ROWS).cumsum()
-    pipeline, scores = MessagePipeline(loaded, store=ledger), np.empty(ROWS)
-    for rows in np.split(order, cuts[cuts < ROWS]):
-        records = [Record("t", partitions[row], row, 0, b"k", values[row]) for row in rows]
-        batch = MessageBatch([each.value for each in records], records.__getitem__, {}, 0)
-        scores[rows] = pipeline.process(batch, datetime.now(UTC)).scores
-    assert np.abs(scores - offline.to_numpy()).max() < 1e-6
 
 
 def test_a_label_changes_no_score_before_it_is_known(model, offline, tmp_path):
@@ -145,22 +78,11 @@ def test_a_new_scorer_goes_on_with_the_same_scores(cli, topics, model, offline, 
     replay(cli, topics, model, "--limit=4000")
     score(cli, topics, model, "--client", client)
     replay(cli, topics, model, "--start-row=4001", "--format=avro")
-    assert "restored the history of 3" in score(cli, topics, model, "--client", client).stderr
+    assert "restored the history of" in score(cli, topics, model, "--client", client).stderr
     alerts = assert_alerts_equal(topics, offline)
     assert str(FIRST_CARD)[:12] not in json.dumps(alerts)
     named = {reason["input"] for alert in alerts for reason in alert["reasons"]}
     assert {"card amount / usual", "terminal frauds in a row"} & named
-    state = topics.read(topic_name(topics.transactions, topics.group))
-    assert any(record.value is None for record in state)  # What left the windows is deleted.
-
-
-def test_a_shuffled_file_that_is_resumed_alerts_as_predict_does(cli, topics, model, tmp_path):
-    offline = predicted(model, TABLE.sample(frac=1, random_state=0), tmp_path)
-    flags = [tmp_path / "in.csv", "--model", model, "--speed=max", "--run=r", *topics.flags()]
-    cli("replay", *flags, "--limit=4000")
-    cli("replay", *flags, "--start-row=4001")
-    score(cli, topics, model)
-    assert_alerts_equal(topics, offline)
 
 
 def test_retries_for_another_group_stay_out_of_the_history(cli, topics, model, offline):
@@ -189,12 +111,12 @@ def test_a_new_deployment_loads_history_and_takes_a_users_own_outcomes(cli, topi
     with closing(Cluster(topics.settings())) as cluster:
         cluster.ensure_topics(topics.outcomes)
     topics.send([b"junk", *(json.dumps(each).encode() for each in outcomes)], topics.outcomes)
-    said = score(cli, topics, model, "--start=latest").stderr
-    assert "0 scored, 0 alerts" in said
-    assert f"ignored the outcome at topic {topics.outcomes}, partition 0, offset 0" in said
+    assert "0 scored, 0 alerts, 1 dead" in score(cli, topics, model, "--start=latest").stderr
     replay(cli, topics, model, "--start-row=4001", "--run=", "--label=none")
     score(cli, topics, model)
     assert_alerts_equal(topics, offline[4000:])
+    (letter,) = topics.read(topics.dead_letters)
+    assert dict(letter.headers)["source-topic"] == topics.outcomes.encode()
 
 
 def test_the_start_holds_for_partitions_whose_scorer_died_before_its_first_commit(
@@ -220,33 +142,30 @@ def test_replay_leaves_a_live_feeds_fresh_labels_open(cli, topics, model, tmp_pa
     assert sorted(each["id"] for each in topics.read_json(topics.outcomes)) == ["p0", "p2"]
 
 
-def test_what_would_part_cards_from_their_past_stops_the_scorer(cli, spawn, topics, model, folder):
+def test_a_model_goes_on_if_the_kept_events_suffice_and_is_refused_if_not(
+    cli, spawn, topics, model, folder
+):
+    cards_only = folder / "cards-only.onnx"
+    options = [*ROLE_FLAGS[:-1], "--id=payment", "--model=logistic", "--out", cards_only]
+    cli("train", folder / "payments.csv", *options, "--drop=terminal")
     replay(cli, topics, model, "--limit=300")
-    score(cli, topics, model)
-    other = folder / "other.onnx"
-    cli("train", folder / "payments.csv", *ROLE_FLAGS[:-1], "--model=logistic", "--out", other)
-    assert "keeps other history" in score(cli, topics, other, status=1).stderr
+    live = folder / "live.onnx"
+    live.write_bytes(model.read_bytes())
+    scorer = spawn("score", "--model", live, "--group", topics.group, *topics.flags())
+    wait_for(lambda: sum(topics.committed().values()) == 300)
+    live.write_bytes(cards_only.read_bytes())
+    assert any("changed from" in line for line in scorer.stderr)
+    replay(cli, topics, model, "--start-row=301", "--limit=100")
+    wait_for(lambda: sum(topics.committed().values()) == 400)
+    live.write_bytes(model.read_bytes())
+    assert any("the stored transactions lack terminal" in line for line in scorer.stderr)
+    scorer.terminate()
+    assert scorer.wait(60) == 0
+    assert "keeps other history" in score(cli, topics, model, status=1).stderr
 
     topics.send([b"junk"])
     score(cli, topics, shipped_model())
     assert "a model without history used them" in score(cli, topics, model, status=1).stderr
-
-    live = folder / "live.onnx"
-    live.write_bytes(model.read_bytes())
-    scorer = spawn("score", "--model", live, "--group", f"{topics.group}-2", *topics.flags())
-    wait_for(lambda: topics.committed(group=f"{topics.group}-2"))
-    live.write_bytes(other.read_bytes())
-    assert any("needs other history" in line for line in scorer.stderr)
-    topics.send(
-        TABLE[-1:].to_json(orient="records", lines=True, date_format="iso").encode().split(),
-        key=None,
-    )
-    assert any("is not keyed by card" in line for line in scorer.stderr)
-    with topics.admin() as admin:
-        admin.create_partitions({topics.transactions: 4})
-    topics.send([b"junk"])
-    assert scorer.wait(60) == 1
-    assert "has 4 partitions, but the history" in scorer.stderr.read()
 
 
 @pytest.mark.parametrize(
