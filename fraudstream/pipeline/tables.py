@@ -1,8 +1,8 @@
 """Runs the pipeline over a table."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -11,7 +11,6 @@ from fraudstream.batch.batch import Batch
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.time_order import TimeOrder
-from fraudstream.batch.validation import ValueKind
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, Pipeline
@@ -21,45 +20,43 @@ from fraudstream.tables.table import MAX_ROWS_AT_ONCE
 
 if TYPE_CHECKING:
     from fraudstream.features.values import WindowValues
+    from fraudstream.pipeline.rules.rule_set import RuleSet
 
 log = logging.getLogger(__name__)
 
 
+@contextmanager
 def open_for(
     card: ModelCard,
     source: Source,
     keep: Sequence[str] = (),
     *,
     labels: bool = True,
-    extra: Mapping[str, ValueKind] = {},
-) -> AbstractContextManager[Table]:
-    """Open a table with the columns that the model reads, and those in `keep` and `extra`.
+    rules: "RuleSet | None" = None,
+    times_as_text: bool = False,
+) -> Iterator[Table]:
+    """Open a table with the columns that the model and the rules read, and those in `keep`.
 
-    Without `labels`, the label is read only if the model's history needs it.
+    Without `labels`, the label is read only if a window needs it. `times_as_text` leaves the times
+    that only rules read as they are written, so that they can be sent on even where one is missing.
     """
     events = card.history is not None
-    return open_table(
+    extra = dict(rules.fields) if rules else {}
+    if times_as_text:
+        extra |= {name: "category" for name, kind in extra.items() if kind == "time"}
+    windows = rules.windows if rules else ()
+    with open_table(
         source,
         inputs=card.fields,
         card_roles=card.roles,
         keep=keep,
         events=events,
-        labels=labels or events,
+        labels=labels or events or any(window.uses_outcomes for window in windows),
         extra=extra,
-    )
-
-
-@contextmanager
-def _open(
-    pipeline: Pipeline, source: Source, keep: Sequence[str] = (), *, labels: bool = False
-) -> Iterator[Table]:
-    """Open a table with all that the model and the rules read."""
-    card, rules, plan = pipeline.model.card, pipeline.rules, pipeline.window_plan
-    labels = labels or (plan is not None and any(d.uses_outcomes for d in plan.definitions))
-    with open_for(card, source, keep, labels=labels, extra=pipeline.rule_fields) as table:
+    ) as table:
         if rules:
             rules.require_fields(table.extra, table.name, set(table.header) - {table.roles.label})
-        if plan and table.roles.time is None:
+        if windows and table.roles.time is None:
             raise UsageError(
                 f"the windows of the rules need a time, and {table.name} has none: "
                 "name its column with --time"
@@ -102,7 +99,7 @@ def score_table(
         for sentence in notes.sentences(table.name, table.unreadable):
             log.warning("%s", sentence)
 
-    with _open(pipeline, source, keep, labels=labels) as table:
+    with open_for(card, source, keep, labels=labels, rules=pipeline.rules) as table:
         yield table, results(table)
 
 
@@ -117,7 +114,7 @@ def _with_windows(
     def load(until: float) -> list[Batch]:
         if history is None:
             return []
-        with _open(pipeline, history) as earlier:
+        with open_for(card, history, labels=False, rules=pipeline.rules) as earlier:
             ties = load_history(store, _under_model_names(card, earlier), until, earlier.name)
         if earlier.skipped:
             log.warning("Skipped %s bad rows of %s.", f"{earlier.skipped:,}", earlier.name)

@@ -94,9 +94,11 @@ class Table:
         self.roles = selection.roles
         self.label_known = selection.label_known
         """False if some column could be the label, and no option or model says which."""
-        self.columns = selection.columns
+        extra = [column.name for column in selection.extra if column.name not in selection.columns]
+        self.columns = (*selection.columns, *extra)
         """The fields of its batches."""
-        self.optional = frozenset(c.name for c in selection.read if c.optional) - {self.roles.label}
+        optional = (column.name for column in selection.read if column.optional)
+        self.optional = frozenset([*optional, *extra]) - {self.roles.label}
         self.clock = selection.clock
         self.kept = selection.kept
         """The `keep` columns as the batches name them. They may include the label and the id."""

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from fraudstream.tables.table import in_batches
 from fraudstream_producer.pacing import AtSpeed
 
 log = logging.getLogger(__name__)
+
+if TYPE_CHECKING:
+    from fraudstream.pipeline.rules.rule_set import RuleSet
 
 
 class FeedPosition(NamedTuple):
@@ -54,8 +57,16 @@ class FeedBatch:
 class Feed:
     """From the second lap on, each id ends in `~LAP`, and times continue from the lap before."""
 
-    def __init__(self, source: Source, card: ModelCard | None, selection: Selection) -> None:
+    def __init__(
+        self,
+        source: Source,
+        card: ModelCard | None,
+        selection: Selection,
+        rules: "RuleSet | None" = None,
+    ) -> None:
+        """With a `card`, it sends only the columns that the model and the `rules` read."""
         self._source = source
+        self._rules = rules
         self._card = card
         self.selection = selection
         self.history = card.history if card else None
@@ -141,7 +152,9 @@ class Feed:
         return False
 
     def _open(self) -> AbstractContextManager[Table]:
-        return open_for(self._card, self._source) if self._card else open_table(self._source)
+        if self._card is None:
+            return open_table(self._source)
+        return open_for(self._card, self._source, rules=self._rules, times_as_text=True)
 
     @cached_property
     def _lap_seconds(self) -> int:

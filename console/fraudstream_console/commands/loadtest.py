@@ -10,7 +10,7 @@ import click
 
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream_console.loadtest.options import plan_options
-from fraudstream_console.options.common import json_option, model_option
+from fraudstream_console.options.common import json_option, model_option, rules_option
 from fraudstream_console.options.kafka import group_option, kafka_options
 from fraudstream_console.options.tables import optional_table_options
 from fraudstream_console.printing.terminal import progress, say, show_json
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 )
 @click.option("--workers", type=click.IntRange(1, 256), help="Scorers to start.  [default: 1]")
 @model_option("loadtest", "The scorers' model; the shipped one unless given.")
+@rules_option("The scorers' rules. The audit then expects their decisions.")
 @group_option("loadtest", "The group of your own scorers.  [default: fraudstream-scorer]")
 @click.option(
     "--report", type=click.Path(path_type=Path), metavar="FILE", help="Write an HTML page too."
@@ -48,6 +49,7 @@ def loadtest(
     wire_format: str,
     workers: int | None,
     model_file: Path | None,
+    rules_file: Path | None,
     group: str | None,
     report: Path | None,
     as_json: bool,
@@ -61,6 +63,7 @@ def loadtest(
     """
     from fraudstream.files import whole_file
     from fraudstream.model.scoring import OnnxModel
+    from fraudstream.pipeline.rules.file import load_rules
     from fraudstream_console.loadtest.pool import read_pool
     from fraudstream_console.loadtest.run import LoadTest
     from fraudstream_console.loadtest.target import TargetOptions
@@ -68,7 +71,9 @@ def loadtest(
 
     given = click.get_current_context().params
     named = {field: given[field] for field in TOPIC_FIELDS if given.get(field) is not None}
-    options = TargetOptions(settings, named, group, workers, model_file, wire_format == "avro")
+    options = TargetOptions(
+        settings, named, group, workers, model_file, wire_format == "avro", rules_file
+    )
     with ExitStack() as outputs:
         if report is not None:
             from fraudstream_console.loadtest.page import loadtest_page
@@ -77,8 +82,9 @@ def loadtest(
                 raise UsageError(f"--report {report} is the file to be sent: name another")
             page = outputs.enter_context(whole_file(report))
         model, run = OnnxModel.load(model_file), f"loadtest-{secrets.token_hex(6)}"
+        rules = load_rules(rules_file) if rules_file else None
         with progress("preparing the rows"):
-            pool = read_pool(source, model, wire_format, run)
+            pool = read_pool(source, model, wire_format, run, rules)
         plan.check(pool.message_bytes)
         data = "synthetic" if source is None else source.name
         say(f"load: {plan}; data: {data}, as {wire_format} of up to {pool.message_bytes} bytes")
@@ -93,6 +99,7 @@ def loadtest(
             "synthetic": source is None,
             "format": wire_format,
             "model": f"{model.card.name} {model.card.version}",
+            **({"rules_version": rules.version} if rules else {}),
             "client": settings.client,
             "bootstrap": target.cluster.settings.bootstrap,
             "local_broker": options.local,

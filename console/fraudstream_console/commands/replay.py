@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream_console.options.common import json_option, label_delay_option, model_option
+from fraudstream_console.options.common import (
+    json_option,
+    label_delay_option,
+    model_option,
+    rules_option,
+)
 from fraudstream_console.options.kafka import kafka_options
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.printing.terminal import say, show_json
@@ -71,6 +76,7 @@ def parse_pace(
     help="When resuming: of the first N rows, send only the outcomes.",
 )
 @model_option("replay", "Take the column roles from this model, and send only what it needs.")
+@rules_option("With --model, also send the columns that these rules read.")
 @kafka_options
 @json_option
 def replay(
@@ -87,6 +93,7 @@ def replay(
     label_delay: float | None,
     already_sent: int,
     model_file: Path | None,
+    rules_file: Path | None,
     as_json: bool,
 ) -> None:
     """Send a file of transactions to Kafka as a live feed."""
@@ -96,13 +103,18 @@ def replay(
     from fraudstream_producer.feed import Feed, FeedPosition, Selection
     from fraudstream_producer.replay import Replay
 
-    card = None
+    card = rules = None
     if model_file is not None:
         from fraudstream.model.scoring import OnnxModel
 
         card = OnnxModel.load(model_file).card
+        if rules_file is not None:
+            from fraudstream.pipeline.rules.file import load_rules
+            from fraudstream.pipeline.rules.rule_set import RuleSet
+
+            rules = RuleSet(load_rules(rules_file), card)
     run = secrets.token_hex(4) if run is None else run
-    feed = Feed(source, card, Selection(FeedPosition(start_row, start_lap), limit, loop))
+    feed = Feed(source, card, Selection(FeedPosition(start_row, start_lap), limit, loop), rules)
     replayer = Replay(
         settings,
         feed,

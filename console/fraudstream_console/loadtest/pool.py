@@ -13,6 +13,7 @@ from fraudstream.codecs.encoding import ENCODERS
 from fraudstream.errors import UsageError
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.pipeline import Pipeline
+from fraudstream.pipeline.rules.file import RulesFile
 from fraudstream.tables import Source
 from fraudstream_producer.feed import Feed, Selection
 from fraudstream_producer.synthetic import synthetic_source
@@ -41,12 +42,13 @@ class MessagePool:
     """The share of alerts among the rows that were read."""
 
     @classmethod
-    def read(cls, source: Source, model: OnnxModel, wire_format: str, run: str) -> "MessagePool":
+    def read(cls, source: Source, pipeline: Pipeline, wire_format: str, run: str) -> "MessagePool":
         quiet: list[MessageTemplate] = []
         alerting: list[MessageTemplate] = []
         read = alerts = 0
-        pipeline = Pipeline(model)
-        with closing(iter(Feed(source, model.card, Selection(limit=ROWS_SEARCHED)))) as batches:
+        card = pipeline.model.card
+        feed = Feed(source, card, Selection(limit=ROWS_SEARCHED), pipeline.rules)
+        with closing(iter(feed)) as batches:
             first = next(batches)
             encoder = ENCODERS[wire_format](first.table.columns, run, first.table.optional)
             for batch in chain([first], batches):
@@ -62,7 +64,8 @@ class MessagePool:
                     break
         if not (quiet and alerting):
             raise UsageError(
-                f"model {model.card.name} alerts on {'all' if alerting else 'none'} of the "
+                f"model {card.name}{' with these rules' * bool(pipeline.rules)} "
+                f"alerts on {'all' if alerting else 'none'} of the "
                 f"{read:,} rows read from {source.name}, and a load test needs rows that "
                 "alert and rows that do not: give a file that has both"
             )
@@ -85,18 +88,30 @@ class MessagePool:
         return keys, list(map(bytes.join, keys, rows))
 
 
-def read_pool(source: Source | None, model: OnnxModel, wire_format: str, run: str) -> MessagePool:
+def read_pool(
+    source: Source | None,
+    model: OnnxModel,
+    wire_format: str,
+    run: str,
+    rules: RulesFile | None = None,
+) -> MessagePool:
     """Build the pool from `source`, or from synthetic rows if there is none."""
     if model.card.history is not None:
         raise UsageError(
             f"model {model.card.name} uses card history, so the alerts of repeated rows cannot be "
             "audited: give a --model without history, or time this one with replay --speed max"
         )
+    pipeline = Pipeline(model, rules)
+    if pipeline.rules and (pipeline.rules.windows or pipeline.rules.reads_id):
+        raise UsageError(
+            "these rules use windows or the transaction's id, so the alerts of repeated rows "
+            "cannot be audited: give --rules without those, or time them with replay --speed max"
+        )
     if source is not None:
-        return MessagePool.read(source, model, wire_format, run)
+        return MessagePool.read(source, pipeline, wire_format, run)
     if not set(model.card.fields.names) <= set(ULB_COLUMNS):
         raise UsageError(
             f"synthetic rows lack the inputs of model {model.card.name}: name a file as DATA"
         )
     with synthetic_source(SYNTHETIC_ROWS) as synthetic:
-        return MessagePool.read(synthetic, model, wire_format, run)
+        return MessagePool.read(synthetic, pipeline, wire_format, run)

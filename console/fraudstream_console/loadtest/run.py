@@ -180,7 +180,7 @@ class LoadTest:
         raise FraudstreamError(
             f"a first transaction on topic {settings.topic} raised no alert on topic "
             f"{settings.alerts_topic}, so no load was sent: check that the scorers of group "
-            f"{self._target.group} run with that --alerts-topic and with this --model"
+            f"{self._target.group} run with that --alerts-topic, and with this --model and --rules"
         )
 
     def _send(self, step: Step) -> SentStep:

@@ -26,10 +26,15 @@ class ResourceUsage(NamedTuple):
 
 class ScorerProcesses:
     def __init__(
-        self, settings: KafkaSettings, group: str, model_file: Path | None, count: int
+        self,
+        settings: KafkaSettings,
+        group: str,
+        model_file: Path | None,
+        count: int,
+        rules_file: Path | None = None,
     ) -> None:
         self.count = count
-        options = settings.model_dump() | {"group": group, "model": model_file}
+        options = settings.model_dump() | {"group": group, "model": model_file, "rules": rules_file}
         unset = [("-u", name) for name in os.environ if name.startswith("FRAUDSTREAM_")]
         self._command = [
             *("env", *(word for pair in unset for word in pair)),

@@ -35,6 +35,7 @@ class TargetOptions:
     workers: int | None
     model_file: Path | None
     publishes_schema: bool
+    rules_file: Path | None = None
 
     def __post_init__(self) -> None:
         if not (self.named or self.group):
@@ -84,5 +85,7 @@ class TargetOptions:
         cluster = stack.enter_context(closing(Cluster(settings)))
         stack.enter_context(topics.removing(cluster, f"{group}-*"))
         topics.create_own(cluster)
-        scorers = ScorerProcesses(settings, group, self.model_file, self.workers or 1)
+        scorers = ScorerProcesses(
+            settings, group, self.model_file, self.workers or 1, self.rules_file
+        )
         return Target(cluster, group, scorers, settings.dead_letter_topic)

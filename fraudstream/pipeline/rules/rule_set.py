@@ -57,6 +57,7 @@ class RuleSet:
             for at, condition in enumerate(self.conditions)
             if condition.windows
         ]
+        self.windows = WindowPlan.of(self.conditions).definitions
         self._evaluator = Evaluator(map(on_hashes, self.conditions))
 
     def added_to(self, plan: WindowPlan | None) -> WindowPlan | None:
@@ -70,6 +71,10 @@ class RuleSet:
         kept += [TreeNode("COLUMN", (), "number", (name,)) for name in [self._roles.amount] if name]
         own = WindowPlan.of(self.conditions).keeping(map(Expression, kept))
         return (plan or WindowPlan(clock=self._clock)).with_rules(own)
+
+    @property
+    def reads_id(self) -> bool:
+        return not self._id_names.isdisjoint(self._kinds)
 
     def readers_of(self, field: str) -> list[int]:
         """The indexes of the rules that read a field."""
