@@ -140,11 +140,12 @@ class EntityHistory:
         return self.reported_frauds(length).after(self.last_genuine(length))
 
     def _standing(self, kind: EntryKind, correction: EntryKind, length: float) -> Integers:
-        sizes = self.entries(kind, length).sizes
+        is_entered = kind in self._labels.kinds_entered
+        sizes = self.entries(kind, length).sizes if is_entered else np.zeros(len(self.times), "i8")
         if not self.any_entries(correction):
             return sizes
         return sizes - self.entries(correction, length).count_above(REPLACES, self.times - length)
 
     @shared
     def any_entries(self, kind: EntryKind) -> bool:
-        return bool(self.entries(kind).sizes.any())
+        return kind in self._labels.kinds_entered and bool(self.entries(kind).sizes.any())

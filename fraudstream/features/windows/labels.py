@@ -41,6 +41,8 @@ class Labels:
         self._batch_numbers = count()
         self._outcomes, self._entries = EventTable(), EventTable()
         self._transactions_seen = self._outcomes_seen = 0
+        self.kinds_entered: set[int] = set()
+        """A feed of chargebacks has few kinds of entries, and the others need no search."""
 
     @property
     def nbytes(self) -> int:
@@ -173,6 +175,7 @@ class Labels:
     ) -> None:
         keys = {**of.keys, KIND: np.full(len(of), kind, np.uint64)}
         values = {**of.values, REPLACES: np.full(len(of), replaces)}
+        self.kinds_entered.update(keys[KIND].tolist())
         self._entries.append(Events(times, of.ids, keys, values)[times < np.inf])
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from fraudstream.errors import FraudstreamError
+from fraudstream.features.spec import DAY
 from fraudstream.features.windows import changelog
-from fraudstream.features.windows.definitions import DAY
 from fraudstream.features.windows.events import Events, Outcomes
 from fraudstream.features.windows.hashing import hashed, hashed_ids
 from fraudstream.features.windows.released import ReleasedFeatures, thousandths
