@@ -16,7 +16,7 @@ from fraudstream.batch.batch import Floats, Indexes
 from fraudstream.batch.faults import MESSAGE_LIMIT
 from fraudstream.batch.paths import ColumnPath
 from fraudstream.batch.validation import Cells
-from fraudstream.codecs.avro_logical import OURS, convert
+from fraudstream.codecs.avro_logical import DECIMAL_BYTES, OURS, convert
 from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
 
 FLOATS = {"double": "<f8", "float": "<f4"}
@@ -140,6 +140,7 @@ class FloatRun:
 class FlatRecord:
     def __init__(self, fields: list[FlatField]) -> None:
         self._names = tuple(field.name for field in fields)
+        self._exact_numbers = {field.name for field in fields if _is_exact_number(field.schema)}
         self._steps: list[FloatRun | FlatField] = []
         for (kind, _), group in groupby(fields, lambda field: (field.schema["type"], field.tag)):
             alike = list(group)
@@ -171,8 +172,18 @@ class FlatRecord:
                 return others[key](rows, wanted.kinds[path] == "number")
             return [ABSENT] * len(rows)
 
-        numbers = _side_by_side([keys.get(name, "") for name in wanted.numbers], floats)
-        return Parsed(cells, refused, numbers)
+        number_keys = [keys.get(name, "") for name in wanted.numbers]
+        converted = {
+            key: (np.array(others[key](np.arange(len(values)), True), np.float64)[:, None], 0)
+            for key in self._exact_numbers.intersection(number_keys)
+        }
+        return Parsed(cells, refused, _side_by_side(number_keys, floats | converted))
+
+
+def _is_exact_number(schema: dict[str, Any]) -> bool:
+    return bool(
+        schema[OURS][0] == "decimal" if OURS in schema else schema["type"] in ("int", "long")
+    )
 
 
 def _side_by_side(keys: list[str], floats: dict[str, tuple[Floats, int]]) -> Floats | None:
@@ -203,6 +214,8 @@ def _read_field(cursor: Cursor, field: FlatField) -> Column:
     else:
         is_fixed = kind == "fixed"
         sizes = schema["size"] if is_fixed else cursor.below(cursor.varint(present), MESSAGE_LIMIT)
+        if _is_exact_number(schema):
+            cursor.bad |= sizes > DECIMAL_BYTES
         starts = cursor.at
         cursor.skip(sizes, present)
         stored = np.stack([starts, cursor.at], axis=1)

@@ -43,12 +43,15 @@ def with_conversion(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def convert(stored: Any, schema: dict[str, Any], *, as_floats: bool = False) -> list[Any]:
-    """What each of the stored integers or bytes means. A decimal that is too long stays bytes."""
+    """What each of the stored integers or bytes means. A decimal that is too long stays bytes.
+
+    `as_floats` is a shortcut for decimals that are known to be short enough.
+    """
     logical, scale = schema[OURS]
     if logical == "uuid":
         return [str(UUID(bytes=each)) for each in stored]
     if logical == "decimal":
-        if as_floats and max(map(len, stored), default=0) <= DECIMAL_BYTES:
+        if as_floats:
             divisor = 10**scale
             return [int.from_bytes(each, signed=True) / divisor for each in stored]
         return [
