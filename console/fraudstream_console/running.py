@@ -1,6 +1,7 @@
 """What a long-running command needs: a clean stop, its log, and a live progress line."""
 
 import logging
+import re
 import shlex
 import signal
 import sys
@@ -76,4 +77,5 @@ def same_command(*more: str, without: tuple[str, ...] = ()) -> str:
             next(arguments, None)
         elif argument.partition("=")[0] not in without:
             kept.append(argument)
-    return shlex.join(["fraudstream", *kept, *more])
+    shown = (re.sub(r"://[^/]*@", "://USER:PASSWORD@", argument) for argument in kept)
+    return shlex.join(["fraudstream", *shown, *more])

@@ -9,6 +9,7 @@ import numpy as np
 from fraudstream.batch.batch import Floats
 from fraudstream.batch.faults import Fault
 from fraudstream.codecs.decoding import DecodedMessages, Decoder, NewSchemas
+from fraudstream.codecs.registry_reader import FindSchema, RegistryReader
 from fraudstream.features.inputs import Inputs
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.alert import Alert
@@ -63,6 +64,7 @@ class MessagePipeline:
         new_schemas: NewSchemas = tuple,
         *,
         mapping: "FieldMapping | None" = None,
+        find_schema: FindSchema | None = None,
     ) -> None:
         card = self.card = model.card
         self._pipeline = Pipeline(model)
@@ -72,6 +74,7 @@ class MessagePipeline:
             card.roles,
             history=card.history is not None,
             new_schemas=new_schemas,
+            formats=[RegistryReader(find_schema)],
             mapping=mapping,
         )
 

@@ -6,13 +6,15 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fraudstream.kafka.clients import open_processor
 from fraudstream.kafka.interface import RetriableError, StartOffsets, TopicRecreated
 from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 from fraudstream.kafka.lag_monitor import LagMonitor
+from fraudstream.kafka.registry import SchemaFinder
 from fraudstream.kafka.schemas import PublishedSchemas
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.start_offsets import start_offsets
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+OUTAGE_PAUSE_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class ScoreOptions:
@@ -48,6 +52,7 @@ class ScoreOptions:
     shadow: bool = False
     history: "Source | None" = None
     mapping: "FieldMapping | None" = None
+    schema_registry: str | None = field(default=None, repr=False)
 
 
 class Scorer:
@@ -165,6 +170,8 @@ class Scorer:
         start = state.adjust_start(
             start_offsets(cluster, topic, group, options.start, skip_deleted=options.skip_deleted)
         )
+        schemas = SchemaFinder(settings, options.schema_registry, partial(self._wait_out, stop))
+        stack.callback(schemas.close)
         self._reloader = ModelReloader(
             self._model,
             self._file_watcher,
@@ -172,6 +179,7 @@ class Scorer:
                 model,
                 PublishedSchemas(cluster).new,
                 mapping=self._options.mapping,
+                find_schema=schemas.find,
             ),
             state.refusal,
         )
@@ -181,6 +189,12 @@ class Scorer:
             *(topic, describe_model(card), settings.alerts_topic),
         )
         return start
+
+    def _wait_out(self, stop: threading.Event, outage: RetriableError) -> None:
+        """Pause while a service other than Kafka is down. The batch and the group are kept."""
+        self._lag_monitor.failed(outage)
+        if stop.wait(OUTAGE_PAUSE_SECONDS):
+            raise outage
 
     def _open_state(self, stop: threading.Event) -> StateStore:
         card, options = self._model.card, self._options

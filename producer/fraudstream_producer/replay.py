@@ -10,11 +10,12 @@ from itertools import chain
 
 import numpy as np
 
-from fraudstream.codecs.encoding import ENCODERS, Encoder
+from fraudstream.codecs.encoding import ENCODERS, AvroEncoder, Encoder
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.interface import Writer
 from fraudstream.kafka.kafka_python.cluster import Cluster
+from fraudstream.kafka.registry import has_registry, register_schema
 from fraudstream.kafka.schemas import publish_schema
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import outcomes_topic, transactions_topic
@@ -37,6 +38,7 @@ class Replay:
         speed: float = 1.0,
         rate: float | None = None,
         wire_format: str = "json",
+        schema_registry: str | None = None,
         label_delay: float | None = None,
         already_sent: int = 0,
     ) -> None:
@@ -44,6 +46,7 @@ class Replay:
         self._feed = feed
         self._run = run
         self._format = wire_format
+        self._registry = schema_registry
         self.label_delay = label_delay
         self._outcomes: OutcomeQueue | None = None
         self._already_sent = already_sent
@@ -98,11 +101,10 @@ class Replay:
                     f"{first.table.name} has no labels to publish: name their column with --label"
                 )
             encoder = ENCODERS[self._format](first.table.columns, self._run, first.table.optional)
-            schema = encoder.schema(first.data())
             with closing(Cluster(settings)) as cluster:
                 cluster.ensure_topics(transactions_topic(settings, history))
-                if schema is not None:
-                    publish_schema(cluster, schema)
+                if isinstance(encoder, AvroEncoder):
+                    self._publish_schema(cluster, encoder, first)
                 if self.label_delay is not None:
                     cluster.ensure_topics(outcomes_topic(settings, history))
             headers = replay_headers(self._run)
@@ -129,6 +131,13 @@ class Replay:
                 raise
             finally:
                 self.progress.update(writer)
+
+    def _publish_schema(self, cluster: Cluster, encoder: AvroEncoder, first: FeedBatch) -> None:
+        schema = encoder.schema(first.data())
+        if has_registry(self._settings, self._registry):
+            encoder.schema_id = register_schema(self._settings, self._registry, schema.text)
+        else:
+            publish_schema(cluster, schema)
 
     def _pace(self, first: FeedBatch) -> Pace:
         if self._rate is not None:

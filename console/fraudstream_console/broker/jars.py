@@ -23,13 +23,15 @@ class Jar:
     artifact: str
     version: str
     sha256: str
+    classifier: str = ""
+    packaging: str = "jar"
 
     def __str__(self) -> str:
         return f"{self.group}:{self.artifact}:{self.version}"
 
     @property
     def path(self) -> Path:
-        return cache_directory() / f"{self.artifact}-{self.version}.jar"
+        return cache_directory() / f"{self.artifact}-{self.version}.{self.packaging}"
 
     def matches(self, path: Path) -> bool:
         return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
@@ -78,7 +80,8 @@ def fetch(jar: Jar) -> None:
     source = "FRAUDSTREAM_MAVEN_REPOSITORY" if mirror else "Maven Central"
     with tempfile.TemporaryDirectory(dir=cache_directory()) as scratch:
         maven = MavenContext(repo_cache=Path(scratch), remote_repos=remotes, timeout=30)
-        artifact = maven.project(jar.group, jar.artifact).at_version(jar.version).artifact()
+        component = maven.project(jar.group, jar.artifact).at_version(jar.version)
+        artifact = component.artifact(jar.classifier, jar.packaging)
         try:
             download = artifact.resolve()
         except (OSError, RuntimeError) as error:

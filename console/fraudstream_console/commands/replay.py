@@ -15,6 +15,7 @@ from fraudstream_console.options.common import (
     rules_option,
 )
 from fraudstream_console.options.kafka import kafka_options
+from fraudstream_console.options.registry import schema_registry_option
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, same_command, stop_signal
@@ -63,7 +64,12 @@ def parse_pace(
 @click.option(
     "--run", metavar="NAME", help="Stamped on every message; '' for none.  [default: a new name]"
 )
-@click.option("--format", "wire_format", type=click.Choice(["json", "avro"]), default="json")
+@click.option(
+    "--format",
+    "wire_format",
+    type=click.Choice(["json", "avro"]),
+    help="The format of the messages.  [default: json, or avro with --schema-registry]",
+)
 @label_delay_option(
     "Publish each label as an outcome this long after its row, like 2h or 7d.  "
     "[default: that of a --model with history]"
@@ -77,6 +83,7 @@ def parse_pace(
 )
 @model_option("replay", "Take the column roles from this model, and send only what it needs.")
 @rules_option("With --model, also send the columns that these rules read.")
+@schema_registry_option
 @kafka_options
 @json_option
 def replay(
@@ -89,7 +96,8 @@ def replay(
     loop: bool,
     start_lap: int,
     run: str | None,
-    wire_format: str,
+    wire_format: str | None,
+    schema_registry: str | None,
     label_delay: float | None,
     already_sent: int,
     model_file: Path | None,
@@ -121,7 +129,8 @@ def replay(
         run,
         speed=speed or 1.0,
         rate=rate,
-        wire_format=wire_format,
+        wire_format=wire_format or ("avro" if schema_registry else "json"),
+        schema_registry=schema_registry,
         label_delay=label_delay,
         already_sent=already_sent,
     )

@@ -19,6 +19,7 @@ from fraudstream_console.options.common import (
 )
 from fraudstream_console.options.kafka import group_option, kafka_options, skip_deleted_option
 from fraudstream_console.options.mapping import mapping_option
+from fraudstream_console.options.registry import schema_registry_option
 from fraudstream_console.printing.terminal import say, show_json
 from fraudstream_console.running import live_progress, same_command, show_log, stop_signal
 
@@ -92,6 +93,7 @@ def parse_history(
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics and /healthz.")
 @click.option("--metrics-host", default="127.0.0.1", metavar="ADDRESS", help="Where to serve them.")
 @log_format_option
+@schema_registry_option
 @kafka_options
 @json_option
 def score(

@@ -24,14 +24,10 @@ class RegistryConnection:
     token: Secret | None = None
 
 
-def names_registry(url: str | None, kafka: Connection | None) -> bool:
-    return bool(url or (kafka and any(entry.name == "url" for entry in kafka.registry)))
-
-
 def registry_connection(url: str | None, kafka: Connection | None) -> RegistryConnection:
     """`url` is the option's value, which wins over the file's. Raises `UsageError`."""
     if kafka is None or not kafka.registry:
-        urls, user_info = _split_urls(url or "", "--schema-registry")
+        urls, user_info = split_urls(url or "", "--schema-registry")
         connection = RegistryConnection(urls, user_info=user_info)
     else:
         connection = _RegistrySettings(kafka).registry(url, kafka.login)
@@ -54,7 +50,7 @@ class _RegistrySettings(ConfigFile):
 
     def registry(self, url: str | None, login: Login | None) -> RegistryConnection:
         place = "--schema-registry" if url else f"{self._settings['url']!r}: schema.registry.url"
-        urls, in_url = _split_urls(url or self._value("url"), place)
+        urls, in_url = split_urls(url or self._value("url"), place)
         if (given := self._given(TRUST + KEYS + CHAINS)) and any(
             each.startswith("http:") for each in urls
         ):
@@ -84,7 +80,7 @@ class _RegistrySettings(ConfigFile):
         return Secret(user), Secret(password)
 
 
-def _split_urls(text: str, place: str) -> tuple[tuple[str, ...], tuple[Secret, Secret] | None]:
+def split_urls(text: str, place: str) -> tuple[tuple[str, ...], tuple[Secret, Secret] | None]:
     """The URLs without their credentials, and those credentials."""
     urls, user_info = [], None
     for entry in text.split(","):
