@@ -222,7 +222,7 @@ def test_the_guide_leads_from_a_dead_letter_to_the_alerts_of_predict(
             (tmp_path / "feed.toml").write_text(block)
         elif language == "text":
             assert block.strip() in printed
-        else:
+        elif language == "sh":
             for command in block.replace("\\\n", "").splitlines():
                 arguments = shlex.split(command, comments=True)[1:]
                 printed = cli(*arguments, status=int("# Exits 1" in command), **place).stdout
