@@ -46,6 +46,15 @@ class Reference(_Section):
     score: Distribution
 
 
+class Candidate(_Section):
+    """One of the models that training tried, and how it did on the validation rows."""
+
+    name: str
+    average_precision: Probability
+    log_loss: float
+    chosen: bool
+
+
 class Training(_Section):
     """How the model was made. `rows` and `frauds` count all that it learnt from."""
 
@@ -56,6 +65,11 @@ class Training(_Section):
     frauds: int
     last_time: float | None
     """Rows after this time are new to the model, even if they repeat an earlier row's inputs."""
+    candidates: tuple[Candidate, ...] = ()
+    importances: dict[str, Probability] = {}
+    """Each column's and feature's share of the trees' gain, largest first. Not all models say."""
+    shortcoming: str | None = None
+    """Why the model should not be used, if training found a reason."""
 
 
 class ModelCard(_Section):
