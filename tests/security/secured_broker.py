@@ -1,8 +1,9 @@
 """One real broker with the authorizer, and a listener for each way of connecting."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
+import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import (
     ACL,
@@ -27,6 +28,7 @@ PROTOCOLS = {
     "TLS": "SSL",
     "MUTUAL": "SSL",
     "SASL": "SASL_SSL",
+    "OAUTH": "SASL_SSL",
     "CLEAR": "SASL_PLAINTEXT",
 }
 MODULES = "org.apache.kafka.common.security"
@@ -57,10 +59,12 @@ class SecuredBroker:
 
 
 @contextmanager
-def secured_broker(folder):
+def secured_broker(folder, issuer=None):
+    """The OAUTH listener accepts the tokens of `issuer`. Without one it is left out."""
     ports = {}
     for listener in PROTOCOLS:
-        ports[listener] = free_port(*ports.values())
+        if issuer or listener != "OAUTH":
+            ports[listener] = free_port(*ports.values())
     addresses = {listener: f"{LOOPBACK}:{port}" for listener, port in ports.items()}
     properties = {
         "listeners": ",".join(f"{name}://{address}" for name, address in addresses.items()),
@@ -76,20 +80,31 @@ def secured_broker(folder):
         "ssl.truststore.location": str(folder / "ca.pem"),
         "listener.name.mutual.ssl.client.auth": "required",
         "num.network.threads": "1",
+        # The broker ends a session when its token expires.
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": "3600000",
+        "listener.name.oauth.oauthbearer.sasl.server.callback.handler.class": (
+            f"{MODULES}.oauthbearer.OAuthBearerValidatorCallbackHandler"
+        ),
+        "sasl.oauthbearer.jwks.endpoint.url": f"{issuer}/jwks",
+        "sasl.oauthbearer.expected.audience": "kafka",
+        "sasl.oauthbearer.expected.issuer": issuer,
     }
     scram = f"{MODULES}.scram.ScramLoginModule required;"
     plain = f'{MODULES}.plain.PlainLoginModule required user_admin="{PASSWORD}";'
     for listener, logins in {
         "sasl": {"PLAIN": plain, "SCRAM-SHA-512": scram},
+        "oauth": {"OAUTHBEARER": f"{MODULES}.oauthbearer.OAuthBearerLoginModule required;"},
         "clear": {"SCRAM-SHA-256": scram},
     }.items():
         properties[f"listener.name.{listener}.sasl.enabled.mechanisms"] = ",".join(logins)
         for mechanism, login in logins.items():
             properties[f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"] = login
-    with (
-        local_broker(ports["PLAINTEXT"], properties=properties) as node,
-        closing(KafkaAdminClient(bootstrap_servers=node.bootstrap)) as admin,
-    ):
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={issuer}/jwks"
+            patch.setenv("JDK_JAVA_OPTIONS", allowed)
+            node = stack.enter_context(local_broker(ports["PLAINTEXT"], properties=properties))
+        admin = stack.enter_context(closing(KafkaAdminClient(bootstrap_servers=node.bootstrap)))
         broker = SecuredBroker(addresses, admin)
         broker.add_user("admin", mechanism="SCRAM-SHA-512")
         yield broker

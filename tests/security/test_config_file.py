@@ -68,9 +68,7 @@ def test_what_is_ignored_or_weakened_is_said(read, caplog):
         "ssl.endpoint.identification.algorithm=",
     )
     ignored, weakened = caplog.messages
-    assert ignored.endswith(
-        "session.timeout.ms, acks, client.dns.lookup, bearer.auth.client.secret"
-    )
+    assert ignored.endswith("session.timeout.ms, acks, client.dns.lookup, bearer.auth.scope")
     assert "turns off the check of host names" in weakened
 
 
@@ -187,7 +185,7 @@ def test_nothing_of_this_is_loaded_without_a_file():
         import sys, fraudstream.kafka.kafka_python.cluster, fraudstream.kafka.librdkafka.producers
         settings = fraudstream.kafka.settings.KafkaSettings.resolve()
         fraudstream.kafka.librdkafka.producers.common_config(settings)
-        fraudstream.kafka.kafka_python.cluster.common_config(settings)
+        fraudstream.kafka.kafka_python.connection.common_config(settings)
         assert not {"cryptography", "javaproperties", "fraudstream.kafka.security"} & {*sys.modules}
     """
     subprocess.run([sys.executable, "-c", code], check=True)

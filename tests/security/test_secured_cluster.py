@@ -17,7 +17,8 @@ from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_console.cli import fraudstream
 from tests.security.certificates import STORE_PASSWORD
-from tests.security.secured_broker import MODULES, PASSWORD, secured_broker
+from tests.security.secured_broker import MODULES, PASSWORD
+from tests.security.token_server import oauth_lines, token_server
 from tests.topics import FRAUD, Topics, message
 
 CLIENTS = ("librdkafka", "kafka-python")
@@ -37,6 +38,7 @@ WAYS = {
         "ssl.keystore.location=client.p12",
         f"ssl.keystore.password={STORE_PASSWORD}",
     ),
+    "oauth": ("OAUTH", *SASL),
     "plain": ("SASL", *SASL, *login("PLAIN")),
     "scram": (
         "SASL",
@@ -94,9 +96,9 @@ DENIED = [
 
 
 @pytest.fixture(scope="module")
-def broker(folder):
+def broker(folder, secured):
     (folder / "fraud.csv").write_text(f"{','.join(FRAUD)}\n{','.join(map(str, FRAUD.values()))}\n")
-    with secured_broker(folder) as running, pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         # Only the main thread can take signals.
         for command in ("replay", "score", "alerts", "dead_letters"):
             patch.setattr(
@@ -106,7 +108,7 @@ def broker(folder):
             patch.setattr(
                 f"fraudstream_console.commands.{command}.show_log", lambda: None, raising=False
             )
-        yield running
+        yield secured
 
 
 def side_by_side(call, cases):
@@ -170,17 +172,19 @@ def user_with(broker, file_for):
 
 
 @pytest.fixture(scope="module")
-def whole_runs(broker, folder, file_for):
+def whole_runs(broker, folder, file_for, issuer):
     def run(case):
         way, client = case
-        pipeline, file = Pipeline(broker, folder), file_for(*WAYS[way])
+        more = oauth_lines(server.url) if way == "oauth" else ()
+        pipeline, file = Pipeline(broker, folder), file_for(*WAYS[way], *more)
         pipeline.run("replay", file, client)
         pipeline.topics.send([b"junk"])
         for command in COMMANDS[1:]:
             pipeline.run(command, file, client)
         return pipeline
 
-    return side_by_side(run, [(way, client) for way in WAYS for client in CLIENTS])
+    with token_server(issuer) as server:
+        return side_by_side(run, [(way, client) for way in WAYS for client in CLIENTS])
 
 
 @pytest.mark.parametrize("way", WAYS)

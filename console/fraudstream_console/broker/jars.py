@@ -6,6 +6,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import platformdirs
@@ -15,6 +16,7 @@ from fraudstream.errors import FraudstreamError
 from fraudstream_console.printing.terminal import progress, say
 
 PARALLEL_DOWNLOADS = 6
+KAFKA_PINS = files(__package__).joinpath("jars.txt")
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,14 @@ def cache_directory() -> Path:
     return root.absolute() / "kafka"
 
 
-def pinned_jars() -> list[Jar]:
-    lines = files(__package__).joinpath("jars.txt").read_text().splitlines()
+def pinned_jars(pins: Traversable = KAFKA_PINS) -> list[Jar]:
+    lines = pins.read_text().splitlines()
     return [Jar(*line.replace(":", " ").split()) for line in lines if not line.startswith("#")]
 
 
-def classpath() -> list[Path]:
-    """Every jar, checked against its hash. Blocks while missing or damaged ones are fetched."""
-    jars = pinned_jars()
+def classpath(jars: list[Jar] | None = None) -> list[Path]:
+    """The jars, by default Kafka's, checked against their hashes. Fetches any that fail."""
+    jars = jars or pinned_jars()
     if not all(jar.matches(jar.path) for jar in jars):
         cache_directory().mkdir(parents=True, exist_ok=True)
         with FileLock(cache_directory() / "fetch.lock"):

@@ -8,6 +8,7 @@ import hashlib
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOTS = (
@@ -23,9 +24,9 @@ COORDINATES = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</vers
 RESOLVED = re.compile(r"(\S+):jar:([^:]+):\w+:(.+?\.jar)(?=\s)")
 
 
-def resolve() -> str:
+def resolve(coordinates: Iterable[tuple[str, str, str]]) -> str:
     """Maven's list of everything that the roots need at run time, with each file's path."""
-    roots = "".join(f"<dependency>{COORDINATES.format(*root)}</dependency>" for root in ROOTS)
+    roots = "".join(f"<dependency>{COORDINATES.format(*root)}</dependency>" for root in coordinates)
     with tempfile.TemporaryDirectory() as project:
         Path(project, "pom.xml").write_text(POM.format(COORDINATES.format("pin", "pin", 1), roots))
         options = ["-DincludeScope=runtime", "-DoutputAbsoluteArtifactFilename", "-DoutputFile=out"]
@@ -35,9 +36,13 @@ def resolve() -> str:
         return Path(project, "out").read_text()
 
 
-if __name__ == "__main__":
+def pin(coordinates: Iterable[tuple[str, str, str]], header: str, file: Path) -> None:
     pins = sorted(
         f"{name}:{version} {hashlib.sha256(Path(path).read_bytes()).hexdigest()}"
-        for name, version, path in RESOLVED.findall(resolve())
+        for name, version, path in RESOLVED.findall(resolve(coordinates))
     )
-    Path(__file__).with_name("jars.txt").write_text("\n".join([HEADER, *pins, ""]))
+    file.write_text("\n".join([header, *pins, ""]))
+
+
+if __name__ == "__main__":
+    pin(ROOTS, HEADER, Path(__file__).with_name("jars.txt"))

@@ -1,6 +1,5 @@
 """How kafka-python connects, and what its errors mean."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -33,12 +32,12 @@ def common_config(settings: KafkaSettings) -> dict[str, Any]:
         "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
         "metadata_max_age_ms": METADATA_SECONDS * 1000,
         "reconnect_backoff_max_ms": 1000,
-        **(security_config(settings.connection) if settings.connection else {}),
+        **(security_config(settings.connection, settings.bootstrap) if settings.connection else {}),
     }
 
 
-def security_config(connection: "Connection") -> dict[str, Any]:
-    from fraudstream.kafka.security.connection import ssl_context
+def security_config(connection: "Connection", bootstrap: str) -> dict[str, Any]:
+    from fraudstream.kafka.security.connection import Login, hide_debug_log, ssl_context
 
     config: dict[str, Any] = {"security_protocol": connection.protocol}
     if connection.client_id:
@@ -46,17 +45,18 @@ def security_config(connection: "Connection") -> dict[str, Any]:
     if connection.tls:
         config["ssl_context"] = ssl_context(connection.tls)
     if login := connection.login:
+        # At debug level the client logs whole requests, and those that sign in hold the secret.
+        hide_debug_log("kafka.net.connection", "kafka.protocol.parser")
+    if isinstance(login, Login):
         config["sasl_mechanism"] = login.mechanism
         config["sasl_plain_username"] = login.username
         config["sasl_plain_password"] = login.password
-        for name in ("kafka.net.connection", "kafka.protocol.parser"):
-            logging.getLogger(name).addFilter(above_debug)
+    elif login:
+        from fraudstream.kafka.kafka_python.token_provider import TokenProvider
+
+        config["sasl_mechanism"] = "OAUTHBEARER"
+        config["sasl_oauth_token_provider"] = TokenProvider(login, bootstrap)
     return config
-
-
-def above_debug(record: logging.LogRecord) -> bool:
-    """At debug level the client logs whole requests, and those that sign in hold the password."""
-    return record.levelno > logging.DEBUG
 
 
 @contextmanager

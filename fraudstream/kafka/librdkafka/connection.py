@@ -1,8 +1,10 @@
 """How confluent-kafka connects, and what its errors mean."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import KafkaError, KafkaException
@@ -13,7 +15,7 @@ from fraudstream.kafka.permissions import not_permitted
 from fraudstream.kafka.settings import KafkaSettings
 
 if TYPE_CHECKING:
-    from fraudstream.kafka.security.connection import Connection
+    from fraudstream.kafka.security.connection import Connection, IamLogin, OAuthLogin
 
 SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 """Whatever it would say reaches us as an error too."""
@@ -45,18 +47,26 @@ def common_config(settings: KafkaSettings) -> dict[str, Any]:
         "enable.metrics.push": False,
         "log_level": 0,
         "logger": SILENT,
-        **(security_config(settings.connection) if settings.connection else {}),
+        **(security_config(settings.connection, settings.bootstrap) if settings.connection else {}),
     }
 
 
-def security_config(connection: "Connection") -> dict[str, Any]:
+def security_config(connection: "Connection", bootstrap: str) -> dict[str, Any]:
     import ssl
 
-    config = {"security.protocol": connection.protocol, "client.id": connection.client_id}
-    if login := connection.login:
+    from fraudstream.kafka.security.connection import Login
+
+    config: dict[str, Any] = {
+        "security.protocol": connection.protocol,
+        "client.id": connection.client_id,
+    }
+    if isinstance(login := connection.login, Login):
         config["sasl.mechanism"] = login.mechanism
         config["sasl.username"] = login.username
         config["sasl.password"] = login.password
+    elif login:
+        config["sasl.mechanism"] = "OAUTHBEARER"
+        config["oauth_cb"] = partial(provide_token, login, bootstrap)
     if tls := connection.tls:
         config["ssl.endpoint.identification.algorithm"] = "https" if tls.check_host_name else "none"
         if tls.authorities:
@@ -69,6 +79,25 @@ def security_config(connection: "Connection") -> dict[str, Any]:
             config["ssl.certificate.pem"] = tls.identity.chain
             config["ssl.key.pem"] = tls.identity.key
     return {name: value for name, value in config.items() if value is not None}
+
+
+def provide_token(
+    login: "OAuthLogin | IamLogin", bootstrap: str, _config: str | None
+) -> tuple[str, float, str, dict[str, str]]:
+    """The client calls this from a thread of its own, before each token expires.
+
+    After an exception the client would wait ten seconds, and its constructor would fail. So when
+    there is no token, it gets a short-lived placeholder. Brokers refuse that, and the client keeps
+    connecting as it does when they are down.
+    """
+    from fraudstream.kafka.security.connection import TokenError
+    from fraudstream.kafka.security.tokens import RETRY_SECONDS, token_source
+
+    try:
+        token = token_source(login, bootstrap).token()
+    except TokenError:
+        return "none", time.time() + RETRY_SECONDS, "", {}
+    return token.value, max(token.expires_at, time.time() + 1), "", dict(login.extensions)
 
 
 @contextmanager

@@ -12,7 +12,24 @@ log = logging.getLogger(__name__)
 TRUST = ("ssl.ca.location", "ssl.ca.pem", "ssl.truststore.location", "ssl.truststore.certificates")
 KEYS = ("ssl.key.location", "ssl.key.pem", "ssl.keystore.key", "ssl.keystore.location")
 CHAINS = ("ssl.certificate.location", "ssl.certificate.pem", "ssl.keystore.certificate.chain")
-CREDENTIALS = ("sasl.jaas.config", "sasl.username", "sasl.password")
+TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
+TOKEN_TRUST = ("https.ca.location", "https.ca.pem")
+HANDLERS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class")
+CREDENTIALS = (
+    "sasl.jaas.config",
+    "sasl.username",
+    "sasl.password",
+    "sasl.oauthbearer.client.credentials.client.id",
+    "sasl.oauthbearer.client.credentials.client.secret",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.extensions",
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.scope",
+    TOKEN_URL,
+    *TOKEN_TRUST,
+    *HANDLERS,
+)
 USED = {
     *TRUST,
     *KEYS,
@@ -72,6 +89,7 @@ REGISTRY = re.compile(
 HARMLESS = re.compile(
     r"""
     (schema\.registry|basic\.auth|bearer\.auth|api\.version|broker\.version|socket|fetch)[a-z.]+
+    | sasl\.login\.(connect|read|refresh|retry)\.[a-z.]+
     | (key|value)\.(de)?serializer
     | (session|request|delivery|message|transaction|default\.api)\.timeout\.ms
     | (retry|reconnect)\.backoff(\.max)?\.ms
@@ -105,7 +123,7 @@ def admit(properties: Iterable[Property]) -> dict[str, Property]:
             ignored.append(entry)
         elif entry.value and re.fullmatch(r"[a-z]+(\.[a-z0-9]+)+", name):
             raise entry.wrong(
-                "is not supported: remove the line, or connect by TLS, SASL PLAIN or SCRAM"
+                "is not supported: remove the line, or connect by TLS, a password, OAuth or AWS IAM"
             )
         else:  # Not quoted: it may be a piece of a password.
             raise UsageError(

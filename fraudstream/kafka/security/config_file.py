@@ -1,21 +1,26 @@
 """What a properties file says about the connection, in Java's spelling or librdkafka's."""
 
 import logging
-import re
-import shlex
 import ssl
 from pathlib import Path
 
 from fraudstream.errors import UsageError
 from fraudstream.kafka.security import stores
 from fraudstream.kafka.security.allow_list import CHAINS, CREDENTIALS, KEYS, REGISTRY, TRUST, admit
-from fraudstream.kafka.security.connection import Connection, Login, Secret, Tls, ssl_context
+from fraudstream.kafka.security.connection import (
+    Connection,
+    IamLogin,
+    Login,
+    OAuthLogin,
+    Tls,
+    ssl_context,
+)
+from fraudstream.kafka.security.logins import MECHANISMS, LoginSettings
 from fraudstream.kafka.security.properties import Property, read_properties
 
 log = logging.getLogger(__name__)
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 HOST_NAME_CHECK = "ssl.endpoint.identification.algorithm"
 
 
@@ -37,9 +42,7 @@ class ConfigFile:
             raise given[0].wrong(
                 f"does nothing over {protocol}: set security.protocol={needed}, or remove the line"
             )
-        login = self._login() if signed_in else None
-        if login and login.mechanism == "PLAIN" and not encrypted:
-            log.warning("%s: SASL_PLAINTEXT sends the password unencrypted", self._file)
+        login = self._login(encrypted) if signed_in else None
         return Connection(
             self._value("bootstrap.servers") or None,
             self._value("client.id") or None,
@@ -52,19 +55,15 @@ class ConfigFile:
             ),
         )
 
-    def _login(self) -> Login:
+    def _login(self, encrypted: bool) -> Login | OAuthLogin | IamLogin:
         mechanism = self._choice("sasl.mechanism", MECHANISMS, "")
-        jaas = self._one_of(("sasl.jaas.config",))
-        options = jaas_options(jaas) if jaas else {}
-        for name in ("username", "password"):
-            for entry in self._given((f"sasl.{name}",)):
-                if options.setdefault(name, entry.value) != entry.value:
-                    raise entry.wrong("contradicts sasl.jaas.config: keep one of the two")
-            if not options.get(name):
-                raise UsageError(
-                    f"{self._file} has no {name}: give sasl.{name}, or sasl.jaas.config with one"
-                )
-        return Login(mechanism, Secret(options["username"]), Secret(options["password"]))
+        login = LoginSettings(self._file, self._settings).login(mechanism)
+        if isinstance(login, IamLogin) and not encrypted:
+            raise UsageError(f"{self._file}: AWS IAM needs TLS: set security.protocol=SASL_SSL")
+        if mechanism in ("PLAIN", "OAUTHBEARER") and not encrypted:
+            sent = "password" if mechanism == "PLAIN" else "token"
+            log.warning("%s: SASL_PLAINTEXT sends the %s unencrypted", self._file, sent)
+        return login
 
     def _tls(self) -> Tls:
         trust, key, chain = self._one_of(TRUST), self._one_of(KEYS), self._one_of(CHAINS)
@@ -108,23 +107,3 @@ class ConfigFile:
         if len(given) > 1:
             raise given[1].wrong(f"does the job of {given[0].name}: keep one of the two")
         return given[0] if given else None
-
-
-def jaas_options(jaas: Property) -> dict[str, str]:
-    """The user name and password in `MODULE required username="…" password="…";`."""
-    lexer = shlex.shlex(jaas.value, posix=True)
-    lexer.whitespace += "=;"
-    lexer.whitespace_split, lexer.commenters, lexer.escapedquotes = True, "", "\"'"
-    try:
-        module, _, *words = lexer
-        options = dict(zip(words[::2], words[1::2], strict=True))
-    except ValueError:
-        module, options = "", {}
-    options.pop("serviceName", None)  # Kerberos's, but often left in.
-    known = re.search(r"\.(Plain|Scram)LoginModule$", module)
-    if not known or options.keys() != {"username", "password"}:
-        raise jaas.wrong(
-            'must be PlainLoginModule or ScramLoginModule, then required username="…" '
-            'password="…"; with a backslash at the end of each line but the last'
-        )
-    return options

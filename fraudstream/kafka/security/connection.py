@@ -1,5 +1,6 @@
 """How to connect, in terms of neither client."""
 
+import logging
 import secrets
 import ssl
 import tempfile
@@ -8,6 +9,7 @@ from functools import cache
 
 from cryptography.hazmat.primitives import serialization
 
+from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.security.properties import Property
 
 
@@ -42,17 +44,62 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class OAuthLogin:
+    """Signs in with a token that a token server gives for the client's id and secret."""
+
+    token_url: Secret
+    client_id: Secret
+    client_secret: Secret
+    scope: str | None = None
+    extensions: tuple[tuple[str, str], ...] = ()
+    """Names and values that go to the broker with the token."""
+    tls: Tls = Tls()
+    """How the token server is verified."""
+
+
+@dataclass(frozen=True)
+class IamLogin:
+    """Signs in to Amazon MSK with a token that is signed with AWS credentials."""
+
+    profile: str | None = None
+    role_arn: str | None = None
+    session_name: str | None = None
+    extensions: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Token:
+    value: Secret
+    expires_at: float
+    """Seconds since the epoch."""
+
+
+class TokenError(FraudstreamError):
+    """There is no valid token now. The message holds no secret."""
+
+
+@dataclass(frozen=True)
 class Connection:
     bootstrap: str | None
     client_id: str | None
     tls: Tls | None
-    login: Login | None
+    login: Login | OAuthLogin | IamLogin | None
     registry: tuple[Property, ...] = ()
     """The Schema Registry's settings, without the prefix `schema.registry.` in their names."""
 
     @property
     def protocol(self) -> str:
         return ("SASL_" if self.login else "") + ("SSL" if self.tls else "PLAINTEXT")
+
+
+def hide_debug_log(*loggers: str) -> None:
+    """Drop the debug records of loggers that write credentials into them."""
+    for name in loggers:
+        logging.getLogger(name).addFilter(_above_debug)
+
+
+def _above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
 
 
 @cache

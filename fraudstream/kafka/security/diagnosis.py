@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from fraudstream.deadline import within
 from fraudstream.kafka.librdkafka.probe import first_connection_error
-from fraudstream.kafka.security.connection import Tls, ssl_context
+from fraudstream.kafka.security.connection import IamLogin, Login, Tls, TokenError, ssl_context
+from fraudstream.kafka.security.tokens import token_source
 from fraudstream.kafka.settings import KafkaSettings
 
 PROBE_SECONDS = 2
@@ -81,7 +82,17 @@ def tls_fault(plain: socket.socket, host: str, tls: Tls) -> str | None:
 
 def login_fault(settings: KafkaSettings) -> str | None:
     """Asks librdkafka, which passes on the broker's own words."""
-    login = settings.connection and settings.connection.login
+    login = settings.connection.login if settings.connection else None
+    secret, advice = "", ""
+    if isinstance(login, Login):
+        secret, advice = login.password, "the user name, the password"
+    elif login:
+        try:
+            secret = token_source(login, settings.bootstrap).token().value
+        except TokenError as failure:
+            return str(failure)
+        iam = isinstance(login, IamLogin)
+        advice = "the IAM policy, the region" if iam else "the scope, the extensions"
     error = first_connection_error(settings, LOGIN_SECONDS if login else PROBE_SECONDS)
     if error is None:
         return None
@@ -92,6 +103,6 @@ def login_fault(settings: KafkaSettings) -> str | None:
         )
     words = error.partition(": ")[2].partition(" (after ")[0]
     return (
-        f"signing in failed ({words.replace(login.password, '<secret>')}): "
-        f"check the user name, the password and sasl.mechanism in {settings.kafka_config}"
+        f"signing in failed ({words.replace(secret, '<secret>')}): "
+        f"check {advice} and sasl.mechanism in {settings.kafka_config}"
     )

@@ -30,7 +30,8 @@ def registry_connection(url: str | None, kafka: Connection | None) -> RegistryCo
         urls, user_info = split_urls(url or "", "--schema-registry")
         connection = RegistryConnection(urls, user_info=user_info)
     else:
-        connection = _RegistrySettings(kafka).registry(url, kafka.login)
+        login = kafka.login if isinstance(kafka.login, Login) else None
+        connection = _RegistrySettings(kafka).registry(url, login)
     if connection.user_info or connection.token:
         for plain in (each for each in connection.urls if each.startswith("http:")):
             log.warning("the credentials for %s are sent unencrypted; use https", plain)
@@ -69,7 +70,7 @@ class _RegistrySettings(ConfigFile):
     def _user_info(self, login: Login | None) -> tuple[Secret, Secret] | None:
         name = "basic.auth.credentials.source"
         if self._choice(name, ("USER_INFO", "URL", "SASL_INHERIT"), "URL") == "SASL_INHERIT":
-            if not isinstance(login, Login):
+            if login is None:
                 raise self._settings[name].wrong(f"finds no SASL password: give {USER_INFO}")
             return login.username, login.password
         if not self._value(USER_INFO):
