@@ -23,10 +23,25 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "One transaction in a hundred waits over a second."}
       - alert: FeedDoesNotMatch
-        expr: fraudstream_feed_problem == 1
+        expr: fraudstream_feed_problem{check!~"absent-field|unknown-entity|alert-rate"} == 1
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The feed fails the check '{{ $labels.check }}'. The scorer's log says why."}
+      - alert: FieldMissing
+        expr: fraudstream_feed_problem{check="absent-field"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The field {{ $labels.field }} was usually filled in training, and is now missing."}
+      - alert: EntityNotInHistory
+        expr: fraudstream_feed_problem{check="unknown-entity"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Nearly every value of {{ $labels.field }} is new, so the model has no history for it."}
+      - alert: AlertRateTooHigh
+        expr: fraudstream_feed_problem{check="alert-rate"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The model alerts over ten times as often as expected. The scorer's log names the likely field."}
       - alert: ManyDeadLetters
         expr: rate(fraudstream_dead_letters_total[5m]) > 0.01 * rate(fraudstream_transactions_total[5m])
         for: 5m

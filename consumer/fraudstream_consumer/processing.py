@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fraudstream.batch.batch import Floats
+from fraudstream.batch.batch import Batch, Floats
 from fraudstream.batch.faults import Fault
 from fraudstream.codecs.decoding import DecodedMessages, Decoder, NewSchemas
 from fraudstream.codecs.registry_reader import FindSchema, RegistryReader
@@ -45,6 +45,8 @@ class MessageResult:
     filtered: list[int] = field(default_factory=list, kw_only=True)
     """The other events, which the mapping's filter skipped."""
     runs: list[ScoredRun] = field(default_factory=list, kw_only=True)
+    transactions: Batch | None = field(default=None, kw_only=True)
+    """The scored transactions, with a row for each of `scores`."""
 
     @property
     def scored(self) -> int:
@@ -133,4 +135,5 @@ class MessagePipeline:
             alerted=alerted,
             filtered=filtered,
             runs=self._runs.describe(result),
+            transactions=batch[~np.isnan(result.scores)] if len(unscored) else batch,
         )

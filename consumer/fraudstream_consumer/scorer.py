@@ -146,7 +146,7 @@ class Scorer:
             started = time.thread_time()
             batch, result = state.score(polled, pipeline)
             limit.adapt(max(len(polled.values), len(batch.values)), time.thread_time() - started)
-            self._feed_monitor.observe(batch, result, time.monotonic())
+            self._feed_monitor.observe(batch, result, time.monotonic(), pipeline.card)
             committer.add(batch, pipeline.card, result)
             caught_up = self._draining and self._lag_monitor.caught_up(batch.positions)
             if refused := state.refused_outcomes(batch):

@@ -210,3 +210,19 @@ def test_the_demos_page_agrees_with_its_summary(spawn):
     assert any("stays up" in line for line in demo.stderr)
     demo.terminate()
     assert demo.wait() == 0
+
+
+def test_a_feed_that_stops_matching_has_a_notice_until_it_recovers(
+    page, port, start, topics, spawn
+):
+    start(*topics.flags())
+    spawn("score", *topics.flags(group=topics.group))
+    page.goto(f"http://127.0.0.1:{port}/")
+    topics.send([b"junk"] * 30)
+    expect(page.locator("#state.bad")).to_have_text("Messages refused")
+    topics.send([message(GENUINE)] * 1000)
+    expect(page.locator("#state.good")).to_have_text("Live")
+    problems = {"absent-field:merchant": f"the field {MARKUP} is missing"}
+    topics.send([report(topics.transactions, feed_problems=problems)], topics.statistics)
+    expect(page.locator("#state.bad")).to_have_text("Field missing")
+    expect(page.locator("#notices")).to_contain_text(f"the field {MARKUP} is missing")

@@ -51,8 +51,7 @@ class ScorerMetrics(Collector):
         yield gauge("model_info", "The model in use.", ["name", "version"], models)
         refused = {(): status.refused_model}
         yield gauge("model_refused", "1 while the model file is not the one in use.", [], refused)
-        problems = {(REFUSED,): 0} | {(name,): 1 for name in status.feed_problems}
-        yield gauge("feed_problem", "1 for each feed check that fails now.", ["check"], problems)
+        yield feed_problem_gauge(status.feed_problems)
         drift_samples = (status.drift_samples.get(model.version) for model in status.models)
         if drift := next(filter(None, (each.drift() for each in drift_samples if each)), None):
             inputs = {(name,): index for name, index in drift.inputs.items()}
@@ -65,6 +64,15 @@ def gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float
     family = GaugeMetricFamily(f"fraudstream_{name}", meaning, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)
+    return family
+
+
+def feed_problem_gauge(problems: Iterable[str]) -> Metric:
+    """The check of one field has that field's name in a label of its own."""
+    family = GaugeMetricFamily("fraudstream_feed_problem", "1 for each feed check that fails now.")
+    for name, value in ({REFUSED: 0} | dict.fromkeys(problems, 1)).items():
+        labels = dict(zip(("check", "field"), name.split(":", 1), strict=False))
+        family.add_sample(family.name, labels, value)
     return family
 
 
