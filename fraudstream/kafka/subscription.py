@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -22,7 +22,7 @@ from fraudstream.kafka.interface import (
 )
 from fraudstream.kafka.kafka_python.cluster import Cluster, Start
 from fraudstream.kafka.lag_monitor import LagMonitor
-from fraudstream.kafka.reading import POLL_SECONDS, TopicReader, open_topic
+from fraudstream.kafka.reading import POLL_SECONDS, SHORT_POLL_SECONDS, TopicReader, open_topic
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.messages.alert import Alert
@@ -31,7 +31,6 @@ from fraudstream.messages.record import Record
 log = logging.getLogger(__name__)
 
 POLL_LIMIT = 100
-"""This is low because the group drops a member that spends five minutes on one poll's alerts."""
 COMMIT_SECONDS = 1.0
 COUNT_SECONDS = 2.0
 
@@ -65,6 +64,17 @@ def subscribe(
     return subscription.alerts(until_caught_up=until_caught_up, min_score=min_score)
 
 
+class StoredAlert(NamedTuple):
+    """An alert and its message, which also holds any fields that this version does not know."""
+
+    alert: Alert
+    record: Record
+
+    @property
+    def body(self) -> bytes:
+        return self.record.value or b""
+
+
 class Subscription:
     """Reads alerts from offsets that are fixed when it is created."""
 
@@ -81,6 +91,10 @@ class Subscription:
         self._group = group
         self._handled: dict[int, int] = {}
         self._committed: Offsets = {}
+        self._held: dict[str, StoredAlert] = {}
+        self._reading: tuple[Subscriber, MessageBatch] | None = None
+        self._batch_is_current = True
+        self._failure: FraudstreamError | None = None
         with closing(Cluster(settings)) as cluster:
             cluster.ensure_topics(topic)
             self._earliest = cluster.offsets(topic, "earliest")
@@ -107,6 +121,46 @@ class Subscription:
         min_score: float = 0.0,
         stopped: Callable[[], bool] = lambda: False,
     ) -> Generator[Alert, None, None]:
+        arriving = self.stored_alerts(
+            until_caught_up=until_caught_up, min_score=min_score, stopped=stopped
+        )
+        with closing(arriving):
+            yield from (stored.alert for stored in arriving if stored is not None)
+
+    @property
+    def held(self) -> list[StoredAlert]:
+        return list(self._held.values())
+
+    def hold(self, stored: StoredAlert) -> None:
+        """Commit neither this alert nor a later one of its partition, until it is released."""
+        self._held[stored.record.place] = stored
+
+    def release(self, stored: StoredAlert) -> None:
+        self._held.pop(stored.record.place, None)
+
+    def stay_in_group(self) -> bool:
+        """Call this while one alert takes long, or the group drops this member after five minutes.
+
+        If it returns false, stop working on the alert and ask for the next one. The alert does not
+        count as handled, and the next owner of its partition reads it again.
+        """
+        if self._reading is not None and self._batch_is_current:
+            reader, batch = self._reading
+            try:
+                self._commit(reader)
+                reader.pause(batch.positions or ())
+                polled = reader.poll(1, SHORT_POLL_SECONDS)
+                self._batch_is_current = (
+                    polled.positions is not None and polled.generation == batch.generation
+                )
+            except FraudstreamError as error:
+                self._batch_is_current, self._failure = False, error
+        return self._batch_is_current
+
+    def stored_alerts(
+        self, *, until_caught_up: bool, min_score: float, stopped: Callable[[], bool]
+    ) -> Generator[StoredAlert | None, None, None]:
+        """Also yields `None` whenever there is nothing more to read for now."""
         with ExitStack() as stack:
             cluster = stack.enter_context(closing(Cluster(self._settings)))
             topic_id = self._start.identity.topic_id
@@ -119,11 +173,13 @@ class Subscription:
                     if recreated:
                         self._start, self._committed = lag_monitor.move_to_new_topic(), {}
                         recreated = False
-                    with lag_monitor.reading():
-                        for record in self._records(lag_monitor, until_caught_up, stopped):
-                            alert = read_alert(record)
-                            if alert is not None and alert.score >= min_score:
-                                yield alert
+                    records = self._records(lag_monitor, until_caught_up, stopped)
+                    with lag_monitor.reading(), closing(records):
+                        for record in records:
+                            if record is None:
+                                yield None
+                            elif (alert := read_alert(record)) and alert.score >= min_score:
+                                yield StoredAlert(alert, record)
                     return
                 except TopicRecreated:
                     recreated = True
@@ -139,14 +195,21 @@ class Subscription:
 
     def _records(
         self, lag_monitor: LagMonitor, until_caught_up: bool, stopped: Callable[[], bool]
-    ) -> Generator[Record, None, None]:
+    ) -> Generator[Record | None, None, None]:
         reader = open_subscriber(self._settings, self._topic, self._group, self._start)
         try:
             for batch in TopicReader(reader, lag_monitor).follow(stopped, POLL_LIMIT):
                 if batch.values:
                     lag_monitor.require_same_topic()
                 yield from self._deliver(reader, batch, lag_monitor, stopped)
-                if until_caught_up and lag_monitor.caught_up(batch.positions):
+                if not self._batch_is_current or batch.positions is None or stopped():
+                    continue
+                finished = until_caught_up and lag_monitor.caught_up(batch.positions)
+                if finished or not batch.values:
+                    yield None
+                    self._handled |= batch.positions  # Held alerts may have been released.
+                    self._commit(reader)
+                if finished:
                     lag_monitor.require_same_topic()
                     return
         finally:
@@ -162,22 +225,32 @@ class Subscription:
         lag_monitor: LagMonitor,
         stopped: Callable[[], bool],
     ) -> Generator[Record, None, None]:
+        self._reading, self._batch_is_current = (reader, batch), True
         due = time.monotonic() + COMMIT_SECONDS
         for record in batch.records():
-            if stopped():
+            if stopped() or not self._batch_is_current:
                 break
             yield record
-            self._handled[record.partition] = record.offset + 1
+            if self._batch_is_current:
+                self._handled[record.partition] = record.offset + 1
             if time.monotonic() > due:
-                self._commit(reader)
+                self.stay_in_group()
                 lag_monitor.progressed()
                 due = time.monotonic() + COMMIT_SECONDS
         else:
-            self._handled |= batch.positions or {}
+            if self._batch_is_current:
+                self._handled |= batch.positions or {}
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+        reader.pause(())  # This resumes what `stay_in_group` has paused.
         self._commit(reader)
 
     def _commit(self, reader: Subscriber) -> None:
         handled, self._handled = self._handled, {}
+        for _, record in self._held.values():
+            if handled.get(record.partition, 0) > record.offset:
+                handled[record.partition] = record.offset
         if self._group is None:
             self._start = replace(self._start, fresh={**self._start.fresh, **handled})
         elif handled and handled != self._committed:

@@ -127,6 +127,16 @@ def schemas_topic(settings: KafkaSettings) -> TopicSpec:
     )
 
 
+def rejected_alerts_topic(settings: KafkaSettings) -> TopicSpec:
+    return TopicSpec(
+        f"{settings.alerts_topic}-rejected",
+        partitions=1,
+        required=COMPACTED,
+        needed_ms=UNLIMITED,
+        harm="alerts that a webhook has rejected are lost after that time",
+    )
+
+
 def state_topic(name: str, partitions: int) -> TopicSpec:
     return TopicSpec(
         name,
