@@ -51,7 +51,7 @@ function scoreBars(group, labels) {
 export function drawCharts({ groups, now, score_edges }) {
   const first = Math.min(now - 60, ...groups.map((group) => group.series.at[0] ?? now));
   const range = [first, now].map((seconds) => new Date(seconds * 1000));
-  const time = { type: "date", range, nticks: 5, tickformat: "%H:%M:%S", hoverformat: "%Y-%m-%d %H:%M:%S", tickangle: 0 };
+  const time = { type: "date", range, nticks: innerWidth < 600 ? 3 : 5, tickformat: "%H:%M:%S", hoverformat: "%Y-%m-%d %H:%M:%S", tickangle: 0 };
   fill("updated", `As of ${moment(now * 1000)}`);
   const liveOnTop = groups.toReversed();
   for (const name of ["rate", "lag"]) {

@@ -54,7 +54,8 @@ class AlertTables:
             del tables[next(iter(tables))]
 
     def of(self, group: str, version: str) -> Entries:
-        return latest([table.entries() for table in self._matching(group, version)])
+        found = [table.entries() for table in self._matching(group, version)]
+        return found[0] if len(found) == 1 else latest(found)
 
     def everything(self) -> list[Entries]:
         return [table.entries() for table in self._tables.values()]
