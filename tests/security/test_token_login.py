@@ -6,23 +6,22 @@ import os
 import socket
 import ssl
 import time
-from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from fraudstream.errors import FraudstreamError, UsageError
-from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.kafka_python import connection as kafka_python
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.librdkafka import connection as librdkafka
 from fraudstream.kafka.security.connection import IamLogin, OAuthLogin, TokenError
 from fraudstream.kafka.security.tokens import token_source
 from fraudstream.kafka.settings import KafkaSettings
+from fraudstream.messages.statistics import HEARTBEAT_SECONDS
 from tests.security.secured_broker import MODULES
 from tests.security.test_secured_cluster import CLIENTS, SASL, side_by_side
 from tests.security.token_server import CLIENT_SECRET, TOKEN_SECONDS, oauth_lines, token_server
-from tests.topics import wait_for
+from tests.topics import FRAUD, Topics, message, wait_for
 
 URL = "https://login.invalid/token"
 EXTENSIONS = {"logicalCluster": "lkc-1", "identityPoolId": "pool-1"}
@@ -130,32 +129,36 @@ def test_a_failure_to_sign_in_names_its_cause_and_no_secret(secured, config, iss
             assert secret not in str(failure.value) + caplog.text
 
 
-def test_writers_renew_their_token_and_outlast_an_outage(secured, config, issuer, name, caplog):
-    caplog.set_level(logging.DEBUG)
+def test_scorers_renew_their_token_and_outlast_an_outage(secured, config, issuer, name, spawn):
+    both = {each: Topics(secured.addresses["PLAINTEXT"], name + each, 1) for each in CLIENTS}
+
+    def send_frauds():
+        for topics in both.values():
+            topics.send([message(FRAUD)])
+
+    def wait_for_alerts(count):
+        wait_for(lambda: all(len(each.alerted_ids()) == count for each in both.values()), 120)
+
     with token_server(issuer) as server:
         file = config(*SASL, *oauth_lines(server.url))
-        both = [
-            KafkaSettings(bootstrap=secured.addresses["OAUTH"], kafka_config=file, client=client)
-            for client in CLIENTS
+        more = {"bootstrap": secured.addresses["OAUTH"], "kafka_config": file}
+        scorers = [
+            spawn("score", *topics.create().flags(client=client, group=topics.group, **more))
+            for client, topics in both.items()
         ]
-        with closing(Cluster(both[0])) as cluster:
-            cluster.ensure_topics(name)
-        with closing(open_writer(both[0], name)) as one, closing(open_writer(both[1], name)) as two:
-            for writer in (one, two):
-                writer.send([b"key"], [b"value"])
-                writer.flush()
-            server.down, issued = True, len(server.tokens)
-            time.sleep(TOKEN_SECONDS + 1)  # Every token and every session has expired after this.
-            for writer in (one, two):
-                writer.send([b"key"], [b"value"])
-            wait_for(lambda: "cannot renew the token" in caplog.text)
-            assert [writer.delivery().acknowledged for writer in (one, two)] == [1, 1]
-            server.down = False
-            for writer in (one, two):
-                writer.flush()
-                assert writer.delivery().acknowledged == 2
-    assert len(server.tokens) > issued
-    assert not any(secret in caplog.text for secret in (CLIENT_SECRET, *server.tokens))
+        send_frauds()
+        wait_for_alerts(1)
+        server.down = True
+        time.sleep(TOKEN_SECONDS + 1)
+        send_frauds()
+        time.sleep(HEARTBEAT_SECONDS)  # Each scorer tries to commit in this time.
+        server.down = False
+        wait_for_alerts(2)
+        for scorer in scorers:
+            scorer.terminate()
+            log = scorer.communicate()[1]
+            assert scorer.returncode == 0 and "cannot renew the token" in log, log
+            assert not any(secret in log for secret in (CLIENT_SECRET, *server.tokens))
 
 
 @pytest.fixture
