@@ -7,7 +7,7 @@ import pytest
 from tests.consumer.test_operating import port, scrape  # noqa: F401
 from tests.topics import FRAUD, GENUINE, message, wait_for
 
-GOOD, BAD = message(GENUINE), message(GENUINE, Amount="20")
+GOOD, BAD = message(GENUINE), message(GENUINE, Amount="twenty")
 
 
 @pytest.mark.parametrize(
