@@ -14,7 +14,7 @@ from random import Random
 
 from fraudstream_producer.synthetic import write_synthetic
 from tests.chaos.audit import audit
-from tests.chaos.faults import BROKER_FAULTS, SCORER_FAULTS, bearable, kill_scorer
+from tests.chaos.faults import BROKER_FAULTS, SCORER_FAULTS, kill_scorer
 from tests.chaos.lane import Lane
 from tests.chaos.quorum import three_nodes
 from tests.chaos.workload import Workload
@@ -76,7 +76,7 @@ def storm_on_scorers(lane):
         if random.random() < 0.3:  # Or the group would do nothing but rebalance.
             lane.wait_for_flow()
 
-    storm(lane.name, bearable(Counter(SCORER_FAULTS).elements(), lane), strike)
+    storm(lane.name, list(Counter(SCORER_FAULTS).elements()), strike)
 
 
 def storm_on_brokers(nodes, lanes):

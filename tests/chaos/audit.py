@@ -33,7 +33,7 @@ def audit(lane, sent):
     committed = {partition: at for partition, at in topics.committed().items() if at}
     problems = [
         *lane.problems,
-        *differences("rows", expected, rows),
+        *differences("rows", expected, set(rows) if lane.workload.has_history else rows),
         *differences("alerts", due, (alert["transaction_id"] for alert in alerts)),
         *differences("live alerts", due, (alert["transaction_id"] for alert in lane.seen)),
         *differences("dead letters", junk, letters),
@@ -47,6 +47,8 @@ def audit(lane, sent):
     reported = [sum(report[name] for report in reports) for name in ("transactions", "alerts")]
     if reported != [len(rows), len(alerts)]:
         problems.append(f"the statistics add up to {reported}")
+    if sum(report["repeats"] for report in reports) != len(rows) - len(set(rows)):
+        problems.append("the statistics do not count each repeat once")
     if len({alert["model"]["version"] for alert in alerts}) < 2:
         problems.append("the model never changed")
     if "Traceback" in lane.said():

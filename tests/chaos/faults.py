@@ -128,11 +128,6 @@ def ask(lane, call):
     return wait_for(attempt, 180)
 
 
-def bearable(faults, lane):
-    """Added partitions stop a scorer with history for good, as they should."""
-    return [each for each in faults if not (each is add_partition and lane.workload.has_history)]
-
-
 SCORER_FAULTS = {
     kill_scorer: 6,
     freeze_scorer: 2,

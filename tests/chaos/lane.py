@@ -16,6 +16,7 @@ from confluent_kafka import Producer
 from kafka import KafkaConsumer
 from kafka.errors import KafkaError
 
+from fraudstream.kafka.kafka_python.cluster import Cluster
 from tests.topics import Topics, wait_for
 
 FRAUDSTREAM = [sys.executable, "-m", "fraudstream_console"]
@@ -26,6 +27,8 @@ class Lane:
     def __init__(self, bootstrap, client, workload, folder, scorer=FRAUDSTREAM):
         self.name = f"{client} with history" if workload.has_history else client
         self.topics = Topics(bootstrap, f"chaos-{uuid.uuid4().hex[:8]}").create()
+        with closing(Cluster(self.topics.settings())) as cluster:
+            cluster.ensure_topics(self.topics.outcomes)
         self.folder = folder / self.topics.group
         self.folder.mkdir()
         self.workload = workload
@@ -41,15 +44,7 @@ class Lane:
         self._watching = threading.Event()
         self._threads = []
         self._replay = self._spawn(
-            [
-                *FRAUDSTREAM,
-                "replay",
-                workload.data,
-                *workload.replay_flags,
-                "--rate",
-                ROWS_A_SECOND,
-                "--json",
-            ],
+            [*workload.sender, "--rate", ROWS_A_SECOND, "--json"],
             stdout=subprocess.PIPE,
         )
         for flag, work in ((self._feeding, self._send_junk), (self._watching, self._subscribe)):

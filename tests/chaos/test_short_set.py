@@ -24,8 +24,7 @@ def trouble_scorers(lane):
     lane.wait_for_flow()
     faults.swap_model(lane, random)
     lane.start_scorer()
-    some = (faults.add_partition, faults.freeze_scorer, faults.join_and_leave)
-    for fault in faults.bearable(some, lane):
+    for fault in (faults.add_partition, faults.freeze_scorer, faults.join_and_leave):
         fault(lane, random)
     for fault in (faults.refuse_alerts, faults.kill_scorer):
         lane.wait_for_flow()

@@ -2,10 +2,12 @@
 
 import csv
 import subprocess
+import sys
 
 from fraudstream.model.file import shipped_model
 from fraudstream.model.scoring import OnnxModel
 from tests.cards import ROLE_FLAGS, payments
+from tests.chaos import own_producer
 from tests.chaos.lane import FRAUDSTREAM
 
 
@@ -15,10 +17,11 @@ def run(*arguments):
 
 
 class Workload:
-    def __init__(self, data, models, replay_flags=()):
+    def __init__(self, data, models, sender):
         self.data = data
         self.models = models
-        self.replay_flags = replay_flags
+        self.sender = sender
+        """The command that sends the data."""
         self.has_history = OnnxModel.load(models[0]).card.history is not None
         self.threshold = 0.02 if self.has_history else 0.001
         """Low, so that nearly every batch has alerts to lose."""
@@ -30,7 +33,11 @@ class Workload:
     @classmethod
     def of_ulb(cls, data, folder):
         run("train", data, "--model=logistic", "--out", folder / "logistic.onnx")
-        return cls(data, [shipped_model(), folder / "logistic.onnx"], ["--loop"])
+        return cls(
+            data,
+            [shipped_model(), folder / "logistic.onnx"],
+            [*FRAUDSTREAM, "replay", data, "--loop"],
+        )
 
     @classmethod
     def of_cards(cls, rows, days, folder):
@@ -39,7 +46,7 @@ class Workload:
         payments(rows, days).drop(columns="payment").to_parquet(data)
         for model, kind in zip(models, ("lightgbm", "logistic"), strict=True):
             run("train", data, *ROLE_FLAGS, "--model", kind, "--out", model)
-        return cls(data, models, ["--model", models[0]])
+        return cls(data, models, [sys.executable, own_producer.__file__, data])
 
     def expected(self, sent):
         """For the id of each row that was sent, its score by model version."""

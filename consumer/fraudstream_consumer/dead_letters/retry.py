@@ -16,7 +16,7 @@ from fraudstream.messages.dead_letter import DeadLetterHeaders, read_headers
 from fraudstream.messages.record import Outgoing, Record
 from fraudstream_consumer.dead_letters.originals import original
 from fraudstream_consumer.dead_letters.reader import DeadLetterReader
-from fraudstream_consumer.dead_letters.retry_headers import retry_header
+from fraudstream_consumer.dead_letters.retry_headers import UNSCORED, retry_header
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ POLL_LIMIT = 500
 """How many dead letters one transaction resends at most."""
 
 HEADER_FRAMING = 8
-"""Bytes, at most, that Kafka adds to the name and value of the retry header."""
+"""Bytes, at most, that Kafka adds to the name and value of a header."""
 
 
 class Duplicates:
@@ -124,18 +124,17 @@ class Retry:
     def _message(self, letter: Record, headers: DeadLetterHeaders) -> Outgoing | None:
         message = original(self._reader.cluster, letter, headers)
         limit = self._limits.get(headers.source_topic) or DEFAULT_TOPIC_LIMIT
-        group_header = retry_header(headers, self._reader.topic)
+        added = [retry_header(headers, self._reader.topic)]
+        added += [UNSCORED] if headers.cause == "no-score" else []
+        added_size = sum(len(name) + len(value) + HEADER_FRAMING for name, value in added)
         if message is None:
             problem = "its letter was cut short, and the original is gone"
-        elif (
-            stored_size(message.key, message.value) + sum(map(len, group_header)) + HEADER_FRAMING
-            > limit
-        ):
+        elif stored_size(message.key, message.value) + added_size > limit:
             problem = f"it is over the topic's max.message.bytes of {limit:,}"
         else:
-            # A card's history is kept with its partition, which the producer may have chosen.
+            # The producer may have chosen the partition itself.
             exists = headers.source_partition < self._partitions[message.topic]
             partition = headers.source_partition if exists else None
-            return message._replace(headers=[group_header], partition=partition)
+            return message._replace(headers=added, partition=partition)
         log.warning("cannot resend the message from %s: %s", headers.source, problem)
         return None

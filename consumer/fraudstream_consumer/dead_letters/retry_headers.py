@@ -14,6 +14,8 @@ from fraudstream_consumer.processing import MessageResult
 
 GROUP = "fraudstream-retry-group"
 DEAD_LETTER_TOPIC = "fraudstream-retry-dead-letter-topic"
+UNSCORED = ("fraudstream-retry-unscored", b"1")
+"""Marks a transaction that got no score. It is in the history, but has not had its alert."""
 
 
 def retry_header(headers: DeadLetterHeaders, dead_letter_topic: str) -> tuple[str, bytes]:

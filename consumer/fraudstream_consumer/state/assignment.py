@@ -15,6 +15,7 @@ import numpy as np
 from fraudstream.features.store import LIVE_RUN, AddedRows, FeatureStore
 from fraudstream.features.windows.events import Flags, Floats, Keys
 from fraudstream.kafka.interface import MessageBatch, Offsets
+from fraudstream_consumer.dead_letters.retry_headers import UNSCORED
 from fraudstream_consumer.processing import MessagePipeline, MessageResult
 from fraudstream_consumer.state.changelog_writer import ChangelogWriter
 from fraudstream_consumer.state.held import DecodedBatch, Envelopes
@@ -113,7 +114,7 @@ class Assignment:
             self.outcomes.rewind()
             look_up = True
         added = self.store.add(runs.for_store(batch, envelopes.runs), _ids_by_place(envelopes))
-        added = replace(added, repeats=self._repeats(added, envelopes, is_own))
+        added = replace(added, repeats=self._repeats(taken, added, envelopes, is_own))
         is_logged = _selection(is_own & ~added.repeats)
         self.changelog.add(added[is_logged], envelopes[is_logged])
         self.outcomes.read(self.on_progress, to_the_end=look_up)
@@ -123,13 +124,18 @@ class Assignment:
         runs.expire(added.runs, added.events.times, now)
         return due.messages, result
 
-    def _repeats(self, added: AddedRows, envelopes: Envelopes, is_own: Flags) -> Flags:
+    def _repeats(
+        self, taken: DecodedBatch, added: AddedRows, envelopes: Envelopes, is_own: Flags
+    ) -> Flags:
         repeats = added.repeats
         if len(self.owned) < self.feed.partition_count:
             repeats = self._repeat_choice.repeats(added, envelopes, is_own, time.monotonic())
         if (file := self.restored.file) is not None:
             # The file raised no alerts, so a transaction that it shares with the topic still may.
             repeats = repeats & ((added.runs != LIVE_RUN) | (added.events.times > file.until))
+        for row in np.flatnonzero(repeats & is_own).tolist():
+            message = taken.messages.record(taken.decoded.batch.positions[row])
+            repeats[row] = UNSCORED not in message.headers
         return repeats
 
     def _has_event_time_moved(self, runs: Keys, times: Floats) -> bool:

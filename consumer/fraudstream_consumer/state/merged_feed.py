@@ -1,5 +1,6 @@
 """Follows every partition of the transactions topic, and hands out its messages in time order."""
 
+import math
 import time
 
 import numpy as np
@@ -41,7 +42,7 @@ class MergedFeed:
         self._paused: set[int] = set()
         self._stale: set[int] = set()
         """The partitions that were paused, and so do not know their ends."""
-        self._has_more = False
+        self._has_more, self._until = False, -math.inf
 
     @property
     def partition_count(self) -> int:
@@ -81,8 +82,10 @@ class MergedFeed:
             return None
         grace = GRACE_SECONDS if len(self._fetched) > 1 else 0
         is_new, times = held.polled_at > now - grace, _merge_times(held)
-        ready = release(held.partitions, times, is_new, self._fetched, self._lagging(), limit)
-        self._has_more = ready.is_cut
+        ready = release(
+            held.partitions, times, is_new, self._fetched, self._lagging(), limit, self._until
+        )
+        self._has_more, self._until = ready.is_cut, ready.until
         taken = self.held.take(ready.rows) if ready.rows.any() else None
         if any(self._is_in_doubt(partition, now) for partition in ready.waiting_for):
             self.look_up_ends()

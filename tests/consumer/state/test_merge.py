@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fraudstream_consumer.state.merge import LARGEST_TIE, release
+from fraudstream_consumer.state.merge import LARGEST_TIE, LOOK_AHEAD, release
 
 
 def released(held, lagging=(), limit=10**6, new=(), followed=range(4)):
@@ -45,8 +46,15 @@ def test_a_new_row_waits_unless_every_partition_has_passed_it():
 def test_stray_and_unreadable_times_neither_block_a_partition_nor_hurry_the_others():
     held = [(0, 1), (0, 1e15), *((1, time) for time in (2, 4, 6, 8))]
     assert released(held, lagging=[0])[0] == []
-    held += [(0, time) for time in (3, np.nan, -1e9, 5, 7, 9)]
-    assert np.bincount([p for p, _ in released(held, lagging=[0])[0]]).tolist() == [6, 3]
+    held += [(0, time) for time in (np.nan, *np.linspace(3, 7, LOOK_AHEAD), 9)]
+    counts = np.bincount([p for p, _ in released(held, lagging=[0])[0]])
+    assert counts.tolist() == [LOOK_AHEAD + 2, 3]
+
+
+@pytest.mark.parametrize("resent", [1, 10 * LOOK_AHEAD])
+def test_old_rows_that_are_sent_again_do_not_hurry_the_row_before_them(resent):
+    held = [(0, 5), (0, 9), *[(0, 1)] * resent, (1, 6), (1, 7), (1, 8)]
+    assert released(held, lagging=[1])[0] == [(0, 5), (1, 6)]
 
 
 def test_an_endless_tie_is_not_held_for_ever():
