@@ -23,7 +23,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "One transaction in a hundred waits over a second."}
       - alert: FeedDoesNotMatch
-        expr: fraudstream_feed_problem{check!~"absent-field|unknown-entity|alert-rate"} == 1
+        expr: fraudstream_feed_problem{check!~"absent-field|unknown-entity|alert-rate|rule-share"} == 1
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The feed fails the check '{{ $labels.check }}'. The scorer's log says why."}
@@ -42,6 +42,15 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The model alerts over ten times as often as expected. The scorer's log names the likely field."}
+      - alert: RuleMatchesTooMuch
+        expr: fraudstream_feed_problem{check="rule-share"} == 1
+        labels: {severity: page}
+        annotations: {summary: "A rule matches much of the feed: an attack, or a wrong rule. The scorer's log names it."}
+      - alert: RulesRefused
+        expr: fraudstream_rules_refused == 1
+        for: 1m
+        labels: {severity: ticket}
+        annotations: {summary: "The rules file was refused. Fix it before the score command is started again."}
       - alert: ManyDeadLetters
         expr: rate(fraudstream_dead_letters_total[5m]) > 0.01 * rate(fraudstream_transactions_total[5m])
         for: 5m

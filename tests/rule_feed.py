@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fraudstream
+from fraudstream.model.scoring import OnnxModel
 
 CARDS = ["4111111111111111", "5555555555554444", "378282246310005", "4012888888881881"]
 START = pd.Timestamp("2024-06-01")
@@ -59,3 +60,12 @@ def write_rules(folder, *parts, **lists):
     table = "".join(f'{name} = "{name}.txt"\n' for name in lists)
     (folder / "rules.toml").write_text("".join(parts) + (f"[lists]\n{table}" if lists else ""))
     return folder / "rules.toml"
+
+
+def onnx(history=False, threshold=None):
+    return OnnxModel(trained(history)._content, "model", threshold)
+
+
+def messages(frame):
+    lines = frame.drop(columns="fraud").to_json(orient="records", lines=True, date_format="iso")
+    return lines.encode().splitlines()

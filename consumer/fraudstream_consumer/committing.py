@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from fraudstream.kafka.interface import MessageBatch, Offsets, TransactionalProcessor
 from fraudstream.kafka.lag_monitor import LagMonitor
 from fraudstream.messages.record import Outgoing
+from fraudstream.messages.rules import RulesInUse
 from fraudstream.messages.statistics import HEARTBEAT_SECONDS
 from fraudstream.model.card import ModelCard
 from fraudstream_consumer.processing import MessageResult
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.state.store import StateStore
+from fraudstream_consumer.telemetry.rule_counts import RuleCollector
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity, StatisticsCollector
 from fraudstream_consumer.telemetry.status import Progress
 
@@ -41,6 +43,7 @@ class Committer:
     _messages: list[Outgoing] = field(default_factory=list)
     _collectors: list[StatisticsCollector] = field(default_factory=list)
     """One for each model that was in use since the last commit."""
+    _rules: RuleCollector = field(default_factory=RuleCollector)
     _commit_due: float = 0
     _heartbeat_due: float = 0
 
@@ -52,14 +55,21 @@ class Committer:
             self.progress.positions = {}
             for collector in self._collectors:
                 collector.clear_counts()
+            self._rules.clear_counts()
         if not self._collectors or self._collectors[-1].card is not card:
             self._collectors.append(StatisticsCollector(card))
         self._collectors[-1].add(batch, result, time.time())
+        self._rules.add(result.rules)
         self._messages += self.publisher.messages(batch, result)
         self._positions = batch.positions
 
     def commit_if_due(
-        self, refused_model: str | None, feed_problems: Mapping[str, str], *, last: bool = False
+        self,
+        refused_model: str | None,
+        feed_problems: Mapping[str, str],
+        rules: RulesInUse | None = None,
+        *,
+        last: bool = False,
     ) -> None:
         """An idle scorer still commits every few seconds, so that its statistics show it is alive.
 
@@ -71,7 +81,7 @@ class Committer:
         if not moved:
             self.lag_monitor.no_progress(positions)
         if positions and (self._messages or heartbeat or (moved and now >= self._commit_due)):
-            self._commit(positions, refused_model, feed_problems, heartbeat, last)
+            self._commit(positions, refused_model, feed_problems, rules, heartbeat, last)
             if moved:
                 self.lag_monitor.progressed()
 
@@ -80,6 +90,7 @@ class Committer:
         positions: Offsets,
         refused_model: str | None,
         feed_problems: Mapping[str, str],
+        rules: RulesInUse | None,
         heartbeat: bool,
         last: bool,
     ) -> None:
@@ -98,6 +109,8 @@ class Committer:
             )
             for collector in self._collectors
         ]
+        if rules is not None:
+            reports = [self._rules.added_to(each, rules, heartbeat=heartbeat) for each in reports]
         statistics = map(self.publisher.statistics, reports)
         messages = [*self._messages, *statistics, *self.state.changes(positions)]
         self.processor.commit(messages, positions, require_same_topic)

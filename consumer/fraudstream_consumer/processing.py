@@ -1,12 +1,13 @@
 """Turns polled messages into scores, alerts and faults."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fraudstream.batch.batch import Batch, Floats
+from fraudstream.batch.batch import Batch, Floats, is_missing
 from fraudstream.batch.faults import Fault
 from fraudstream.codecs.decoding import DecodedMessages, Decoder, NewSchemas
 from fraudstream.codecs.registry_reader import FindSchema, RegistryReader
@@ -18,12 +19,14 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.alerts import build_alerts
 from fraudstream.pipeline.pipeline import NO_SCORE, Pipeline
 from fraudstream_consumer.telemetry.coverage import RunDescriber
+from fraudstream_consumer.telemetry.rule_counts import BatchRuleCounts, RuleCounter
 
 if TYPE_CHECKING:
     from fraudstream.features.plan import WindowPlan
     from fraudstream.features.store import FeatureStore
     from fraudstream.features.values import WindowValues
     from fraudstream.mapping.mapping import FieldMapping
+    from fraudstream.pipeline.rules.file import RulesFile
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class MessageResult:
     runs: list[ScoredRun] = field(default_factory=list, kw_only=True)
     transactions: Batch | None = field(default=None, kw_only=True)
     """The scored transactions, with a row for each of `scores`."""
+    rules: BatchRuleCounts | None = field(default=None, kw_only=True)
 
     @property
     def scored(self) -> int:
@@ -67,14 +71,25 @@ class MessagePipeline:
         *,
         mapping: "FieldMapping | None" = None,
         find_schema: FindSchema | None = None,
+        rules: "RulesFile | None" = None,
     ) -> None:
+        """Raises `FraudstreamError` if a rule is wrong."""
         card = self.card = model.card
-        self._pipeline = Pipeline(model)
+        self._pipeline = Pipeline(model, rules)
+        self.model, self.model_plan, self.rules = (
+            model,
+            self._pipeline.model_plan,
+            self._pipeline.rules,
+        )
+        self._rule_counter = RuleCounter(self.rules) if self.rules else None
+        self.rules_in_use = self._rule_counter.in_use if self._rule_counter else None
         self._runs = RunDescriber(model)
         self._decoder = Decoder(
             card.fields,
             card.roles,
             history=card.history is not None,
+            extra=self._pipeline.rule_fields,
+            needs_time=self.window_plan is not None,
             new_schemas=new_schemas,
             formats=[RegistryReader(find_schema)],
             mapping=mapping,
@@ -93,6 +108,20 @@ class MessagePipeline:
     def faults(self, messages: MessageBatch) -> dict[int, Fault]:
         """The messages that this model cannot decode, by index."""
         return self._decoder.decode(messages.values).faults
+
+    def require_rule_fields(
+        self, values: Sequence[bytes | None], fewest: int, excused: Collection[str]
+    ) -> None:
+        """Raise `FraudstreamError` if none of the messages has a field that a rule expects.
+
+        Fewer than `fewest` transactions prove nothing.
+        """
+        if self.rules is None or len(values) < fewest:
+            return
+        if len(batch := self._decoder.decode(values).batch) >= fewest:
+            found = [name for name in self.rules.fields if not is_missing(batch.field(name)).all()]
+            source = f"the last {len(batch):,} transactions with a value that it can read"
+            self.rules.require_fields([*found, *excused], source, self._decoder.field_names(values))
 
     def process(self, messages: MessageBatch, now: datetime) -> MessageResult:
         """Decode and score, for a pipeline without a `window_plan`."""
@@ -124,6 +153,7 @@ class MessagePipeline:
         filtered = []
         if len(scores) + len(faults) < (count := len(messages.values)):
             filtered = np.delete(np.arange(count), [*batch.positions.tolist(), *faults]).tolist()
+        counter, decided = self._rule_counter, result.decisions.rules
         return MessageResult(
             inputs,
             scores,
@@ -134,6 +164,7 @@ class MessagePipeline:
             mismatches=mismatches,
             alerted=alerted,
             filtered=filtered,
+            rules=counter.count(batch, decided) if counter and decided else None,
             runs=self._runs.describe(result),
             transactions=batch[~np.isnan(result.scores)] if len(unscored) else batch,
         )

@@ -48,7 +48,9 @@ class Publisher:
         if len(value) > self._report_limit // 2:
             # The drift sample of a model with thousands of inputs must not stop the scorer.
             value = encode_statistics(msgspec.structs.replace(report, sighting=None))
-        if len(value) > self._report_limit // 2 and report.runs:
-            runs = [msgspec.structs.replace(run, learnt_ids=[]) for run in report.runs]
-            value = encode_statistics(msgspec.structs.replace(report, sighting=None, runs=runs))
+        if len(value) > self._report_limit // 2:
+            runs = report.runs and [msgspec.structs.replace(r, learnt_ids=[]) for r in report.runs]
+            counts = [msgspec.structs.replace(each, sample=[]) for each in report.rule_counts]
+            shorter = msgspec.structs.replace(report, sighting=None, runs=runs, rule_counts=counts)
+            value = encode_statistics(shorter)
         return Outgoing(self._settings.statistics_topic, report.scorer.encode(), value)

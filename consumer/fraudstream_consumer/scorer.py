@@ -21,13 +21,14 @@ from fraudstream.kafka.start_offsets import start_offsets
 from fraudstream.kafka.topics import transactions_topic
 from fraudstream.messages.statistics import ModelInUse
 from fraudstream.model.scoring import OnnxModel
+from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream_consumer.batching import BatchLimit
 from fraudstream_consumer.committing import Committer
 from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
 from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.publishing import Publisher
-from fraudstream_consumer.reloading.file_watcher import AcceptedModel, FileWatcher
-from fraudstream_consumer.reloading.reloader import ModelReloader, describe_model
+from fraudstream_consumer.reloading.file_watcher import AcceptedFiles, FileWatcher
+from fraudstream_consumer.reloading.reloader import Reloader, describe_model, describe_rules
 from fraudstream_consumer.state.store import POLL_SECONDS, StateStore
 from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity
@@ -35,6 +36,7 @@ from fraudstream_consumer.telemetry.status import Progress, Status
 
 if TYPE_CHECKING:
     from fraudstream.mapping.mapping import FieldMapping
+    from fraudstream.pipeline.rules.file import RulesFile
     from fraudstream.tables import Source
 
 log = logging.getLogger(__name__)
@@ -62,22 +64,28 @@ class Scorer:
     _cluster: Cluster
     _lag_monitor: LagMonitor
     _state: StateStore
-    _reloader: ModelReloader
+    _reloader: Reloader
 
     def __init__(
         self,
         settings: KafkaSettings,
         model: OnnxModel,
         options: ScoreOptions,
-        file_watcher: FileWatcher | None = None,
+        model_watcher: FileWatcher[OnnxModel] | None = None,
+        rules_watcher: "FileWatcher[RulesFile] | None" = None,
     ) -> None:
+        """Raises `FraudstreamError` if a rule is wrong, before anything connects to Kafka."""
+        self._rules = rules_watcher.first if rules_watcher else None
+        if self._rules:
+            Pipeline(model, self._rules)
         if options.shadow:
             settings = settings.for_shadow()
             options = replace(options, group=f"{options.group}-shadow")
         self._settings = settings
         self._options = options
         self._model = model
-        self._file_watcher = file_watcher
+        self._model_watcher, self._rules_watcher = model_watcher, rules_watcher
+        self._watchers = [each for each in (model_watcher, rules_watcher) if each]
         self._identity = ScorerIdentity(
             settings.topic, options.group, uuid.uuid4().hex, options.shadow, settings.alerts_topic
         )
@@ -99,10 +107,13 @@ class Scorer:
                 try:
                     start = start or self._lag_monitor.move_to_new_topic()
                     with self._lag_monitor.reading(), self._join_group(start) as committer:
-                        self._loop(committer, stop)
-                    return
+                        if self._loop(committer, stop):
+                            return
+                    self._state.close()
+                    self._state = self._open_state(stop)
+                    start = self._state.adjust_start(start)
                 except TopicRecreated as error:
-                    if self._model.card.history is not None:
+                    if self._state.keeps_history:
                         raise TopicRecreated(
                             f"{error}, and the history of group {self._options.group} belongs to "
                             "the old topic: score the new topic under a new --group"
@@ -118,7 +129,7 @@ class Scorer:
         """Any thread may call this."""
         if not self._connected:
             return Status()
-        card = self._reloader.pipeline.card
+        card, rules = self._reloader.pipeline.card, self._reloader.rules_in_use
         return replace(
             self._progress.status,
             lag=self._lag_monitor.lag(self._progress.positions),
@@ -126,23 +137,27 @@ class Scorer:
             models=frozenset([ModelInUse(card.name, card.version, card.threshold)]),
             refused_model=self._reloader.refused is not None,
             feed_problems=self._feed_monitor.problems,
+            rules=frozenset([rules] if rules else []),
         )
 
-    def accepted_model(self) -> AcceptedModel | None:
-        """Returns `None` if the scorer watches no model file. Any thread may call this."""
-        return self._file_watcher.accepted if self._file_watcher else None
+    def accepted_files(self) -> AcceptedFiles:
+        """Any thread may call this."""
+        return {watcher.subject: watcher.accepted for watcher in self._watchers}
 
     def drain(self) -> None:
         """Make a running scorer return once it has scored what the topic holds now."""
         self._lag_monitor.set_target_to_end()
         self._draining = True
 
-    def _loop(self, committer: Committer, stop: threading.Event) -> None:
+    def _loop(self, committer: Committer, stop: threading.Event) -> bool:
+        """Returns whether it is done. If not, new rules need another kind of state store."""
         state, reloader, limit, done = self._state, self._reloader, BatchLimit(), False
         while not done:
             size = limit.for_model(reloader.pipeline.card)
             polled = state.poll(committer.processor, reloader.pipeline, size)
             pipeline = reloader.pipeline_for(polled)
+            if state.keeps_history != (pipeline.window_plan is not None):
+                return False
             started = time.thread_time()
             batch, result = state.score(polled, pipeline)
             limit.adapt(max(len(polled.values), len(batch.values)), time.thread_time() - started)
@@ -152,41 +167,51 @@ class Scorer:
             if refused := state.refused_outcomes(batch):
                 committer.add(refused[0], pipeline.card, refused[1])
             done = (caught_up and not refused) or stop.is_set()
-            committer.commit_if_due(reloader.refused, self._feed_monitor.problems, last=done)
+            problems = self._feed_monitor.problems
+            committer.commit_if_due(reloader.refused, problems, reloader.rules_in_use, last=done)
+        return True
 
     def _connect(self, stack: ExitStack, stop: threading.Event) -> StartOffsets:
         """Open everything that outlasts a failure, and return where the group starts to read."""
         settings, options, card = self._settings, self._options, self._model.card
         topic, group = settings.topic, options.group
-        if self._file_watcher is not None:
-            stack.callback(self._file_watcher.close)
+        for watcher in self._watchers:
+            stack.callback(watcher.close)
         cluster = self._cluster = stack.enter_context(closing(Cluster(settings)))
         cluster.require_topic(transactions_topic(settings, card.history))
         cluster.ensure_topics(
             settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
         )
         self._lag_monitor = stack.enter_context(closing(LagMonitor(cluster, topic, group)))
-        state = self._state = stack.enter_context(closing(self._open_state(stop)))
-        start = state.adjust_start(
-            start_offsets(cluster, topic, group, options.start, skip_deleted=options.skip_deleted)
-        )
         schemas = SchemaFinder(settings, options.schema_registry, partial(self._wait_out, stop))
         stack.callback(schemas.close)
-        self._reloader = ModelReloader(
-            self._model,
-            self._file_watcher,
-            lambda model: MessagePipeline(
+
+        def make_pipeline(model: OnnxModel, rules: "RulesFile | None") -> MessagePipeline:
+            return MessagePipeline(
                 model,
                 PublishedSchemas(cluster).new,
-                mapping=self._options.mapping,
+                mapping=options.mapping,
                 find_schema=schemas.find,
-            ),
-            state.refusal,
+                rules=rules,
+            )
+
+        self._reloader = Reloader(
+            make_pipeline(self._model, self._rules),
+            self._model_watcher,
+            self._rules_watcher,
+            make_pipeline,
+            lambda pipeline: self._state.refusal(pipeline),
+        )
+        self._state = self._open_state(stop)
+        stack.callback(lambda: self._state.close())
+        start = self._state.adjust_start(
+            start_offsets(cluster, topic, group, options.start, skip_deleted=options.skip_deleted)
         )
         self._connected = True
+        rules = f" and rules {describe_rules(self._rules)}" if self._rules else ""
         log.info(
-            "scoring topic %s with %s; alerts go to topic %s",
-            *(topic, describe_model(card), settings.alerts_topic),
+            "scoring topic %s with %s%s; alerts go to topic %s",
+            *(topic, describe_model(card), rules, settings.alerts_topic),
         )
         return start
 
@@ -197,8 +222,9 @@ class Scorer:
             raise outage
 
     def _open_state(self, stop: threading.Event) -> StateStore:
-        card, options = self._model.card, self._options
-        if card.history is None:
+        pipeline, options = self._reloader.pipeline, self._options
+        card = pipeline.card
+        if pipeline.window_plan is None:
             if options.history is not None:
                 name = options.history.name
                 log.warning("model %s uses no history, so %s is not read", card.name, name)
@@ -213,6 +239,7 @@ class Scorer:
             options.group,
             options.history,
             stop,
+            only_for_rules=card.history is None,
         )
 
     @contextmanager

@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 from typing import cast
 
 from fraudstream.errors import FraudstreamError
-from fraudstream_consumer.reloading.file_watcher import AcceptedModel
+from fraudstream_consumer.reloading.file_watcher import AcceptedFiles
 from fraudstream_consumer.scorer import Scorer
 from fraudstream_consumer.telemetry.status import Status
 
@@ -23,14 +23,14 @@ REPORT_SECONDS = 0.25
 CRASHES_PER_MINUTE = 5
 """The limit for each worker. More crashes mean a fault that a restart will not fix."""
 
-MakeScorer = Callable[[AcceptedModel | None], Scorer]
-"""It loads the model file if it is given no model."""
+MakeScorer = Callable[[AcceptedFiles], Scorer]
+"""It loads from disk the files that it is not given."""
 
 
 @dataclass
 class Worker:
     process: BaseProcess
-    model: AcceptedModel | None
+    files: AcceptedFiles
     status: Status = field(default_factory=Status)
 
 
@@ -55,7 +55,7 @@ class Workers:
 
     def run(self, stop: threading.Event) -> None:
         for _ in range(self._count):
-            self._start(None)
+            self._start({})
         stopping = False
         while self._running:
             for connection in cast(list[Connection], wait(list(self._running), REPORT_SECONDS)):
@@ -68,14 +68,14 @@ class Workers:
         if self._failure:
             raise self._failure
 
-    def _start(self, model: AcceptedModel | None) -> None:
+    def _start(self, files: AcceptedFiles) -> None:
         context = multiprocessing.get_context("spawn")  # Neither Kafka client survives a fork.
         connection, worker_end = context.Pipe()
-        process = context.Process(target=work, args=(self._make_scorer, model, worker_end))
+        process = context.Process(target=work, args=(self._make_scorer, files, worker_end))
         process.start()
         worker_end.close()
         with self._lock:
-            self._running[connection] = Worker(process, model)
+            self._running[connection] = Worker(process, files)
 
     def _receive(self, connection: Connection, stop: threading.Event) -> None:
         worker = self._running[connection]
@@ -93,8 +93,8 @@ class Workers:
             return
         if isinstance(message, FraudstreamError):
             self._failure = self._failure or message
-        elif isinstance(message, AcceptedModel):
-            worker.model = message
+        elif isinstance(message, dict):
+            worker.files = message
         else:
             worker.status = message
 
@@ -109,23 +109,24 @@ class Workers:
             )
         else:
             log.warning("%s; starting another", ending)
-            models = [each.model for each in (worker, *self._running.values()) if each.model]
+            files = [f for each in (*self._running.values(), worker) for f in each.files.items()]
             # An idle worker may accept a file that the messages of a busy one showed to be wrong.
-            self._start(max(models, key=lambda model: model.refused is not None, default=None))
+            # So of each kind, the last one in this order counts.
+            self._start(dict(sorted(files, key=lambda file: file[1].refused is not None)))
 
 
-def work(make_scorer: MakeScorer, model: AcceptedModel | None, connection: Connection) -> None:
+def work(make_scorer: MakeScorer, files: AcceptedFiles, connection: Connection) -> None:
     """Score until the supervisor says to stop, or is gone."""
     for each in (signal.SIGINT, signal.SIGTERM):  # The supervisor gets these too, and decides.
         signal.signal(each, signal.SIG_IGN)
     stop = threading.Event()
 
     def report(scorer: Scorer) -> None:
-        reported = model
+        reported = files
         with suppress(OSError):
             while not stop.is_set():
-                status = scorer.status()  # First, so that the model is never older than it.
-                if (accepted := scorer.accepted_model()) is not reported:
+                status = scorer.status()  # First, so that the files are never older than it.
+                if (accepted := scorer.accepted_files()) != reported:
                     connection.send(reported := accepted)
                 connection.send(status)
                 if connection.poll(REPORT_SECONDS):
@@ -134,7 +135,7 @@ def work(make_scorer: MakeScorer, model: AcceptedModel | None, connection: Conne
 
     with suppress(BrokenPipeError):
         try:
-            scorer = make_scorer(model)
+            scorer = make_scorer(files)
             reporter = threading.Thread(target=report, args=(scorer,))
             reporter.start()
             try:

@@ -26,7 +26,7 @@ from fraudstream.batch.times import Clock
 from fraudstream.batch.validation import Cells, Problem, Validator, ValueKind
 from fraudstream.codecs.avro_reader import AvroReader
 from fraudstream.codecs.avro_reader import NewSchemas as NewSchemas
-from fraudstream.codecs.missing_fields import missing_fields
+from fraudstream.codecs.missing_fields import PLAIN_KEY, missing_fields
 from fraudstream.codecs.parsed import ABSENT, FormatReader, Wanted
 from fraudstream.codecs.reading import MessageCells, MessageReader
 
@@ -144,6 +144,14 @@ class Decoder:
             batch = batch[~np.isin(rows, list(faults))]
         mismatches = self._naming_none(self._usual, batch, messages) if self._usual else []
         return DecodedMessages(batch, faults, mismatches)
+
+    def field_names(self, values: Sequence[bytes | None]) -> set[str]:
+        """The names of the fields that these messages offer, for a hint in an error."""
+        names, root = set(self._mapping.fields if self._mapping else ()), self._sources("")[0][:-1]
+        for record in map(self._reader.read_one, values):
+            if isinstance(fields := self._reader.wanted.find(record, root), dict):
+                names.update(fields)
+        return set(filter(PLAIN_KEY.fullmatch, names))
 
     def _wanted(self, kinds: dict[str, str]) -> Wanted:
         # A feed's own field such as `Run` must not split the history, so `run` has one spelling.

@@ -42,6 +42,16 @@ class Reason(Frozen):
         return f"{self.input}={'missing' if self.value is None else self.value}"
 
 
+class FiredRule(Frozen):
+    """A rule whose condition was true."""
+
+    name: str
+    action: Literal["allow", "block", "review"]
+    values: dict[str, Value] = Field(
+        description="The fields and windows that it read. Card numbers show their last four digits."
+    )
+
+
 class Origin(Frozen):
     """Where the transaction's message is."""
 
@@ -51,7 +61,7 @@ class Origin(Frozen):
 
 
 class Alert(Frozen):
-    """A transaction whose score reached the threshold."""
+    """A transaction whose score reached the threshold, or on which a rule raised an alert."""
 
     format_version: Literal[1] = 1
     alert_id: str = Field(description="The same whenever the same transaction is scored.")
@@ -70,6 +80,11 @@ class Alert(Frozen):
     source: Origin
     produced_at: datetime = Field(description="The Kafka timestamp of the transaction.")
     scored_at: datetime
+    action: Literal["block", "review"] = Field(
+        default="review", description="Reaching the model's threshold counts as review."
+    )
+    rules: list[FiredRule] = Field(default=[], description="In the order of the rules file.")
+    rules_version: str | None = Field(default=None, description="Null if the scorer has no rules.")
 
 
 def alert_id(record: Record, transaction_id: str | None, content: Mapping[str, object]) -> str:

@@ -7,6 +7,7 @@ import msgspec
 
 from fraudstream.batch.card_numbers import id_holds_card, mask_id
 from fraudstream.batch.schema import TEXT_LIMIT
+from fraudstream.messages.rules import RuleCounts, RulesInUse
 from fraudstream.monitoring.drift import DriftSample
 
 HEARTBEAT_SECONDS = 5
@@ -109,6 +110,13 @@ class Statistics(msgspec.Struct, frozen=True):
     """For each partition, the first offset that was read, and the offset after the last."""
     first_sent_at: float | None = None
     """The earliest Kafka timestamp, in seconds, among the sampled messages."""
+    rules_version: str | None = None
+    rules: RulesInUse | None = None
+    """It is sent when it changes, and with each heartbeat."""
+    rule_counts: list[RuleCounts] = []
+    """Only of the rules that matched, or that were warming up."""
+    missing_rule_fields: dict[str, int] = {}
+    """For each field that only rules read, the transactions without a readable value."""
 
 
 encode_statistics = msgspec.json.Encoder().encode

@@ -12,7 +12,7 @@ from fraudstream.batch.card_numbers import id_to_hash, id_to_show, mask_id
 from fraudstream.batch.numbers import parse_number
 from fraudstream.batch.schema import TEXT_LIMIT
 from fraudstream.batch.times import EPOCH
-from fraudstream.messages.alert import Alert, ModelIdentity, Origin, alert_id
+from fraudstream.messages.alert import Alert, FiredRule, ModelIdentity, Origin, alert_id
 from fraudstream.messages.record import Record
 from fraudstream.pipeline.display import shown_number, shown_text
 from fraudstream.pipeline.pipeline import BatchResult, Pipeline
@@ -30,13 +30,14 @@ def build_alerts(
     card, result = pipeline.model.card, result[np.flatnonzero(result.alerts)]
     model, batch = ModelIdentity(name=card.name, version=card.version), result.batch
     names, alerts = card.features.names, []
-    for record, full_id, content, explanation, score, threshold in zip(
+    for record, full_id, content, explanation, score, threshold, decision in zip(
         map(record_at, batch.positions.tolist()),
         batch.ids,
         _role_fields(batch),
         pipeline.explain(result),
         result.scores.tolist(),
         result.decisions.thresholds.tolist(),
+        _decision_fields(pipeline, result),
         strict=True,
     ):
         own_id = full_id[:TEXT_LIMIT]
@@ -60,9 +61,26 @@ def build_alerts(
                 source=Origin(topic=record.topic, partition=record.partition, offset=record.offset),
                 produced_at=EPOCH + timedelta(milliseconds=timestamp_ms),
                 scored_at=now,
+                **decision,
             )
         )
     return alerts
+
+
+def _decision_fields(pipeline: Pipeline, result: BatchResult) -> list[dict[str, Any]]:
+    """Each alert's action, and the rules that fired. They have no part in the alert's id."""
+    rules, decided = pipeline.rules, result.decisions.rules
+    if rules is None or decided is None:
+        return [{}] * len(result.batch)
+    explained = rules.explain(result.batch, result.scores, decided, result.windows)
+    return [
+        {
+            "action": action,
+            "rules": [FiredRule(name=r.name, action=r.action, values=v) for r, v in fired.items()],
+            "rules_version": rules.version,
+        }
+        for action, fired in zip(decided.action_names, explained, strict=True)
+    ]
 
 
 def _role_fields(batch: Batch) -> Iterator[dict[str, Any]]:

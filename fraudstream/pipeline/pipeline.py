@@ -91,10 +91,10 @@ class Pipeline:
             from fraudstream.features.derived import DerivedInputs, features_of
 
             self._features, self._to_inputs = features_of(card), DerivedInputs(card.derived_schema)
-        self.window_plan: WindowPlan | None = None
+        self.model_plan = self._features.plan if self._features and card.history else None
+        """The windows of the model alone."""
+        self.window_plan: WindowPlan | None = self.model_plan
         """What a feature store must compute for `run`, or `None` if it needs no store."""
-        if self._features and card.history:
-            self.window_plan = self._features.plan
         self.rules: RuleSet | None = None
         if rules is not None:
             from fraudstream.pipeline.rules import rule_set

@@ -94,7 +94,7 @@ def loadtest(
             test = LoadTest(stack, target, pool, plan, stop)
             with live_progress("load test", test.status):
                 result = test.run()
-        setup = {
+        setup: dict[str, object] = {
             "data": data,
             "synthetic": source is None,
             "format": wire_format,

@@ -15,6 +15,7 @@ from fraudstream_console.options.common import (
     json_option,
     log_format_option,
     model_option,
+    rules_option,
     threshold_option,
 )
 from fraudstream_console.options.kafka import group_option, kafka_options, skip_deleted_option
@@ -26,7 +27,7 @@ from fraudstream_console.running import live_progress, same_command, show_log, s
 if TYPE_CHECKING:
     from fraudstream.kafka.settings import KafkaSettings
     from fraudstream.tables import Source
-    from fraudstream_consumer.reloading.file_watcher import AcceptedModel
+    from fraudstream_consumer.reloading.file_watcher import AcceptedFiles
     from fraudstream_consumer.scorer import ScoreOptions, Scorer
     from fraudstream_consumer.telemetry.status import Status
 
@@ -55,6 +56,7 @@ def parse_history(
 @click.command(epilog="Example: fraudstream score --until-caught-up")
 @model_option("score", "The model; the shipped one unless given. Replace the file to change it.")
 @threshold_option
+@rules_option("A TOML file of rules. Save it, or one of its lists, to change them.")
 @mapping_option
 @group_option("score", "Scorers in one group share the partitions.", "fraudstream-scorer")
 @click.option(
@@ -100,6 +102,7 @@ def score(
     settings: "KafkaSettings",
     model_file: Path | None,
     threshold: float | None,
+    rules_file: Path | None,
     workers: int,
     metrics_port: int | None,
     metrics_host: str,
@@ -115,10 +118,12 @@ def score(
         from fraudstream_consumer.telemetry.feed_checks import WrongFeed, batch_run_problem
         from fraudstream_consumer.workers import Workers
 
-        make = partial(make_scorer, settings, model_file, threshold, ScoreOptions(**options))
+        make = partial(
+            make_scorer, settings, model_file, threshold, rules_file, ScoreOptions(**options)
+        )
         scorer: Scorer | Workers
         if workers == 1:
-            scorer = make(None)
+            scorer = make({})
         else:
             show_log()
             warn_of_idle_workers(settings, workers)
@@ -163,20 +168,25 @@ def make_scorer(
     settings: "KafkaSettings",
     model_file: Path | None,
     threshold: float | None,
+    rules_file: Path | None,
     options: "ScoreOptions",
-    accepted: "AcceptedModel | None",
+    accepted: "AcceptedFiles",
 ) -> "Scorer":
     """Runs in the process that is to score."""
     from fraudstream.model.scoring import OnnxModel
-    from fraudstream_consumer.reloading.file_watcher import FileWatcher
+    from fraudstream_consumer.reloading.file_watcher import ModelWatcher
     from fraudstream_consumer.scorer import Scorer
 
     show_log()
-    if model_file is None:
-        scorer = Scorer(settings, OnnxModel.load(None, threshold), options)
-    else:
-        file_watcher = FileWatcher(model_file, threshold, accepted)
-        scorer = Scorer(settings, file_watcher.load_accepted(), options, file_watcher)
+    model_watcher = rules_watcher = None
+    if model_file is not None:
+        model_watcher = ModelWatcher(model_file, threshold, accepted.get(ModelWatcher.subject))
+    if rules_file is not None:
+        from fraudstream_consumer.reloading.rules_watcher import RulesWatcher
+
+        rules_watcher = RulesWatcher(rules_file, accepted.get(RulesWatcher.subject))
+    model = model_watcher.first if model_watcher else OnnxModel.load(None, threshold)
+    scorer = Scorer(settings, model, options, model_watcher, rules_watcher)
     # Messages hold no reference cycles, and frequent garbage collection costs a tenth of the time.
     gc.freeze()
     gc.set_threshold(100_000)

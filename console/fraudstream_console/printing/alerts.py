@@ -18,6 +18,13 @@ def _reason(reason: "Reason") -> str:
     return f"{reason.input}={reason.value:.1f}" if is_number else reason.wording
 
 
+def _raised_by(alert: "Alert") -> str:
+    """The model's reasons are left out if only rules raised the alert."""
+    rules = [f"{rule.action}:{rule.name}" for rule in alert.rules]
+    reasons = alert.reasons if alert.score >= alert.threshold or not rules else []
+    return " ".join([*rules, *map(_reason, reasons)])
+
+
 def alert_line(alert: "Alert") -> str:
     cells = [
         f"{alert.scored_at.astimezone():%H:%M:%S}",
@@ -25,6 +32,6 @@ def alert_line(alert: "Alert") -> str:
         mask_id(alert.run or ""),
         f"{alert.score:.3f}",
         "" if alert.amount is None else f"{alert.amount:,.2f}",
-        " ".join(map(_reason, alert.reasons)),
+        _raised_by(alert),
     ]
     return table_line(cells, COLUMN_WIDTHS.values(), NUMBER_COLUMNS)

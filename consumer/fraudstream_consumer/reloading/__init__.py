@@ -1,1 +1,1 @@
-"""Replaces the model of a running scorer."""
+"""Replaces the model and the rules of a running scorer."""

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from fraudstream.errors import FraudstreamError
-from fraudstream.features.store import LIVE_RUN, FeatureStore
+from fraudstream.features.store import LIVE_RUN
 from fraudstream.features.windows import changelog
 from fraudstream.features.windows.events import Events
-from fraudstream.model.card import ModelCard
 from fraudstream.pipeline.tables import open_for
 from fraudstream.tables import Source
+from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.state.blocks import cut
 from fraudstream_consumer.state.state_topic import FILE_KEY, LoadedFile, Records
 
@@ -22,15 +22,15 @@ TRANSACTIONS, FRAUDS = -1, -2
 
 def read_history_file(
     source: Source,
-    card: ModelCard,
-    scratch: FeatureStore,
+    pipeline: MessagePipeline,
     size_limit: int,
     on_batch: Callable[[], None],
 ) -> Records:
     """The records in the order in which to write them. Rows that no window needs are left out."""
     blocks: dict[bytes, Events] = {}
+    scratch = pipeline.new_store()
     retention, rows, clock, until = scratch.run(LIVE_RUN).retention, 0, -math.inf, -math.inf
-    with open_for(card, source) as table:
+    with open_for(pipeline.card, source, rules=pipeline.rules) as table:
         for batch in table:
             events = scratch.add(batch).events
             scratch.runs.clear()

@@ -1,4 +1,4 @@
-"""The state of a scorer whose model needs history. It is restored after each rebalance."""
+"""The state of a scorer whose model or rules need history. It is restored after each rebalance."""
 
 import logging
 import math
@@ -53,6 +53,7 @@ WARNING_SECONDS = 60
 
 
 class HistoryStateStore(StateStore):
+    keeps_history = True
     stall_seconds = 900
 
     def __init__(
@@ -63,7 +64,13 @@ class HistoryStateStore(StateStore):
         group: str,
         history_file: Source | None,
         stop: threading.Event,
+        *,
+        only_for_rules: bool = False,
     ) -> None:
+        """Rules can wait for their windows to fill. So a history that is `only_for_rules` begins
+        wherever the group is, and begins again if it has a gap.
+        """
+        self._only_for_rules = only_for_rules
         super().__init__(retry_filter)
         self._cluster, self._lag_monitor, self._group = cluster, lag_monitor, group
         self._history_file, self._stop = history_file, stop
@@ -80,6 +87,8 @@ class HistoryStateStore(StateStore):
 
     def adjust_start(self, start: StartOffsets) -> StartOffsets:
         self._start = start
+        if self._only_for_rules:
+            return start
         earliest = self._cluster.offsets(self._topic, "earliest")
         if any(earliest.values()) and start.new_group and self._history_file is None:
             log.warning(
@@ -130,7 +139,9 @@ class HistoryStateStore(StateStore):
         return self._assignment.refused_outcomes(batch)
 
     def refusal(self, pipeline: MessagePipeline) -> str | None:
-        if pipeline.window_plan is None:
+        if self._only_for_rules:
+            return super().refusal(pipeline) or self._other_time_column(pipeline)
+        if pipeline.model_plan is None:
             return "has no history, but this group keeps one: start it under a new --group"
         if (assignment := self._assignment) is None or self._pipeline is None:
             return None
@@ -170,14 +181,18 @@ class HistoryStateStore(StateStore):
         unstored = self._read_history_file(pipeline, stored[0])
         store, blocks = pipeline.new_store(), OwnBlocks(state.size_limit)
         restored = restore(stored, owned, store, blocks)
-        for partition in owned:
-            checkpoint = restored.checkpoints.get(partition)
-            self._require_in_step(partition, checkpoint, committed.get(partition))
-            if checkpoint and (lack := _what_is_lacking(pipeline, checkpoint, store, restored)):
-                raise FraudstreamError(
-                    f"group {self._group} keeps other history than this model needs ({lack}): "
-                    f"{NEW_GROUP}"
-                )
+        if self._only_for_rules:
+            starts = self._resume_for_rules(card.roles.time, store, restored, owned, committed)
+        else:
+            for partition in owned:
+                checkpoint = restored.checkpoints.get(partition)
+                self._require_in_step(partition, checkpoint, committed.get(partition))
+                if checkpoint and (lack := _what_is_lacking(pipeline, checkpoint, store, restored)):
+                    raise FraudstreamError(
+                        f"group {self._group} keeps other history than this model needs ({lack}): "
+                        f"{NEW_GROUP}"
+                    )
+            starts = self._starts(restored, owned)
         if restored.start is None:
             restored.start = dict(self._start.fresh)
         time_column = card.roles.time
@@ -187,7 +202,7 @@ class HistoryStateStore(StateStore):
             topic_id = cluster.topic_id(cluster.settings.outcomes_topic)
             refuse_from = changelog.refused_outcomes(topic_id)
         with ExitStack() as stack:
-            feed = MergedFeed(cluster, self._starts(restored, owned))
+            feed = MergedFeed(cluster, starts)
             stack.callback(feed.close)
             outcomes = OutcomeFeed(
                 cluster, store, restored.runs, card.roles, self._retry_filter, refuse_from
@@ -216,6 +231,37 @@ class HistoryStateStore(StateStore):
                 starts[partition] = max(starts[partition], checkpoint.position)
         return dict.fromkeys(owned, 0) | starts
 
+    def _resume_for_rules(
+        self,
+        time_column: str | None,
+        store: FeatureStore,
+        restored: Restored,
+        owned: Collection[int],
+        committed: Offsets,
+    ) -> Offsets:
+        """Where to read from. A history that has missed some transactions is dropped."""
+        checkpoints, restored.start = restored.checkpoints, {}
+        out_of_step = [
+            p
+            for p, each in checkpoints.items()
+            if each.position < committed.get(p, 0)
+            or (p in owned and each.position != committed.get(p))
+        ]
+        if out_of_step or any(each.time != time_column for each in checkpoints.values()):
+            log.warning("the stored history is out of date, so the rules' windows start empty")
+            for run, latest in restored.runs.latest.items():
+                del store.runs[run]
+                store.run(run).expired_until = latest
+        starts = dict(self._starts(restored, owned))
+        for p in starts.keys() - (checkpoints.keys() - out_of_step):
+            starts[p] = self._start.start(p, committed.get(p))
+        return starts
+
+    def _other_time_column(self, pipeline: MessagePipeline) -> str | None:
+        if self._pipeline is None or pipeline.card.roles.time == self._pipeline.card.roles.time:
+            return None
+        return f"has another time column than the one that the rules' windows use: {NEW_GROUP}"
+
     def _read_history_file(self, pipeline: MessagePipeline, first: Records) -> Records | None:
         """Add the file's records to those of the first partition, unless the group has a file.
 
@@ -230,7 +276,7 @@ class HistoryStateStore(StateStore):
             return None
         if self._file_records is None:
             self._file_records = read_history_file(
-                source, pipeline.card, pipeline.new_store(), self._state.size_limit, self._go_on
+                source, pipeline, self._state.size_limit, self._go_on
             )
         left_over = dict.fromkeys(filter(is_file_block, first), b"")
         for key in left_over:
@@ -287,10 +333,10 @@ class HistoryStateStore(StateStore):
 def _what_is_lacking(
     pipeline: MessagePipeline, kept: Checkpoint, store: FeatureStore, restored: Restored
 ) -> str | None:
-    """Why the kept events cannot fill the pipeline's windows."""
-    if not restored.runs.latest:
+    """Why the kept events cannot fill the model's windows. Those of rules can fill later."""
+    if not restored.runs.latest or pipeline.model_plan is None:
         return None
-    needed = pipeline.new_store()
+    needed = FeatureStore(pipeline.model_plan)
     if pipeline.card.roles.time != kept.time:
         return f"the history is ordered by the column {kept.time}"
     if slots := [slot.text for name, slot in needed.plan.slots.items() if name not in kept.slots]:

@@ -19,6 +19,7 @@ Scored = tuple[MessageBatch, MessageResult]
 
 
 class StateStore:
+    keeps_history = False
     stall_seconds = STALL_SECONDS
     """How long `poll` and `score` may take before the group drops this scorer."""
 
@@ -49,7 +50,7 @@ class StateStore:
 
     def refusal(self, pipeline: MessagePipeline) -> str | None:
         """Why this pipeline cannot go on from the state. It completes a sentence about a model."""
-        if pipeline.window_plan is None:
+        if pipeline.model_plan is None:
             return None
         return "needs other history than this group keeps: start it under a new --group"
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol, get_args
 import numpy as np
 
 from fraudstream.batch.batch import Batch, is_missing
+from fraudstream.batch.card_numbers import mask_cards
 from fraudstream.batch.faults import Cause, Fault
 from fraudstream.errors import FraudstreamError
 from fraudstream.features.inputs import Inputs
@@ -33,6 +34,8 @@ ALL_MISSING = Fault("missing-field", "missing: all the optional ones that are us
 HIGH_SHARE = 0.25
 MIN_REFUSALS = 20
 """Fewer refusals than this are never a problem, whatever their share."""
+MIN_MATCHES = 20
+"""The checks of rules need this many transactions that show the problem."""
 WINDOW_MESSAGES = 10_000
 WINDOW_SECONDS = 300
 MIN_WINDOW_MESSAGES = 100
@@ -56,6 +59,8 @@ ABSENT_FIELD = "absent-field"
 UNKNOWN_ENTITY = "unknown-entity"
 """These two checks run once for each field, and are named like `absent-field:merchant`."""
 ALERT_RATE = "alert-rate"
+RULE_SHARE = "rule-share"
+RULE_FIELD = "rule-field"
 REFUSED = "refused"
 ALL_FILTERED = "all-filtered"
 DIVERTED = "diverted"
@@ -87,6 +92,7 @@ class FeedMonitor:
         else:
             self._checks = {"wrong-columns": WrongColumns(), REFUSED: RefusalShare(causes)}
         self._checks[ALL_FILTERED] = AllFiltered()
+        self._checks |= {RULE_SHARE: RuleShare(), RULE_FIELD: AbsentRuleField()}
         self._model_version: str | None = None
         self._model_checks: dict[str, FeedCheck] = {}
         self._logged_at: dict[str, float] = {}
@@ -170,7 +176,31 @@ class AllFiltered:
 class BatchCounts(NamedTuple):
     at: float
     messages: int
-    refusals: Counter[str]
+    counts: Counter[str]
+
+
+class RecentCounts:
+    """Counts, by name, something that happened to the latest messages."""
+
+    def __init__(self) -> None:
+        self._window: deque[BatchCounts] = deque()
+        self.messages = 0
+        self.counts: Counter[str] = Counter()
+
+    def add(self, messages: int, counts: Counter[str], now: float) -> None:
+        if messages:
+            self._window.append(BatchCounts(now, messages, counts))
+        self.messages += messages
+        self.counts.update(counts)
+        while self._window and self._can_drop(self._window[0], now):
+            oldest = self._window.popleft()
+            self.messages -= oldest.messages
+            self.counts.subtract(oldest.counts)
+
+    def _can_drop(self, oldest: BatchCounts, now: float) -> bool:
+        expired = now - oldest.at > WINDOW_SECONDS
+        needed = MIN_WINDOW_MESSAGES if expired else WINDOW_MESSAGES
+        return self.messages - oldest.messages >= needed
 
 
 class RefusalShare:
@@ -178,28 +208,70 @@ class RefusalShare:
 
     def __init__(self, causes: Collection[str]) -> None:
         self._causes = causes
-        self._window: deque[BatchCounts] = deque()
-        self._messages = 0
-        self._refusals: Counter[str] = Counter()
+        self._recent = RecentCounts()
 
     def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
         causes = (fault.cause for fault in result.faults.values())
         refusals: Counter[str] = Counter(cause for cause in causes if cause in self._causes)
         # Other events would otherwise hide the refusal of every transaction among them.
-        if messages := len(batch.values) - len(result.filtered):
-            self._window.append(BatchCounts(now, messages, refusals))
-        self._messages += messages
-        self._refusals.update(refusals)
-        while self._window and self._can_drop(self._window[0], now):
-            oldest = self._window.popleft()
-            self._messages -= oldest.messages
-            self._refusals.subtract(oldest.refusals)
-        return too_many_refusals(self._refusals, self._messages)
+        self._recent.add(len(batch.values) - len(result.filtered), refusals, now)
+        return too_many_refusals(self._recent.counts, self._recent.messages)
 
-    def _can_drop(self, oldest: BatchCounts, now: float) -> bool:
-        expired = now - oldest.at > WINDOW_SECONDS
-        needed = MIN_WINDOW_MESSAGES if expired else WINDOW_MESSAGES
-        return self._messages - oldest.messages >= needed
+
+class RuleShare:
+    """Reports the rules that match more of the latest transactions than their `max_share`."""
+
+    def __init__(self) -> None:
+        self._version = ""
+        self._limits: dict[str, float] = {}
+        self._recent = RecentCounts()
+
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
+        if (found := result.rules) is not None:
+            if found.rules.version != self._version:  # Older transactions would hide a new rule.
+                self._version, self._recent = found.rules.version, RecentCounts()
+                self._limits = {r.name: r.max_share for r in found.rules.rules if not r.dry_run}
+            matches = {c.rule.name: c.matches for c in found.counts if not c.rule.dry_run}
+            self._recent.add(result.scored, Counter(matches), now)
+        rows = self._recent.messages
+        shares = [
+            f"{name} ({count / rows:.0%})"
+            for name, count in self._recent.counts.items()
+            if count >= MIN_MATCHES and count > self._limits[name] * rows
+        ]
+        if not shares:
+            return None
+        return (
+            f"these rules match much of the last {rows:,} transactions: {', '.join(shares)}; "
+            "look for an attack, or correct the rule, or raise its max_share"
+        )
+
+
+class AbsentRuleField:
+    """Reports a field that rules read and that has no value, as when its name is misspelled."""
+
+    def __init__(self) -> None:
+        self._in_a_row: dict[str, int] = {}
+        self._seen: set[str] = set()
+        self._problem: str | None = None
+
+    def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
+        if (found := result.rules) is None:
+            return self._problem
+        rules, before, self._in_a_row, self._problem = found.rules, self._in_a_row, {}, None
+        for name in rules.expected_fields:
+            if found.missing[name] < result.scored:
+                self._seen.add(name)
+                continue
+            count = self._in_a_row[name] = before.get(name, 0) + result.scored
+            if count >= (BLOCK_ROWS if name in self._seen else MIN_MATCHES) and not self._problem:
+                rule = rules.rules[rules.readers_of(name)[0]].name
+                self._problem = (
+                    f"the rule {rule} reads the field {mask_cards(name)}, and none of the last "
+                    f"{count:,} transactions has a value there that it can read: correct the "
+                    "name, or put it in the optional_fields of the rules file"
+                )
+        return self._problem
 
 
 def too_many_refusals(refusals: Counter[str], messages: int) -> str | None:
@@ -405,7 +477,8 @@ class AlertRate:
 def batch_run_problem(
     problems: Mapping[str, str], scored: int, refusals: Counter[str], *, divert_mismatched: bool
 ) -> str | None:
-    """Why a batch run has failed: it refused too much, overall or at its end."""
+    """Why a batch run has failed: it refused too much, or a rule lacks its field."""
     allowed = MISMATCH_CAUSES if divert_mismatched else frozenset()
     counted = Counter({cause: count for cause, count in refusals.items() if cause not in allowed})
-    return too_many_refusals(counted, scored + refusals.total()) or problems.get(REFUSED)
+    refused = too_many_refusals(counted, scored + refusals.total()) or problems.get(REFUSED)
+    return refused or problems.get(RULE_FIELD)

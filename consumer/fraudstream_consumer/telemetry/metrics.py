@@ -24,6 +24,11 @@ COUNTERS = {
     "incomplete": "Transactions scored while their windows were still filling.",
     "filtered": "Other events, which the mapping's filter skipped.",
 }
+RULE_COUNTERS = {
+    "matches": "Transactions that the rule matched.",
+    "overridden": "Matches whose alert an allow rule stopped.",
+    "warming_up": "Transactions that the rule could not judge, because a window was not yet full.",
+}
 
 
 class ScorerMetrics(Collector):
@@ -52,12 +57,34 @@ class ScorerMetrics(Collector):
         refused = {(): status.refused_model}
         yield gauge("model_refused", "1 while the model file is not the one in use.", [], refused)
         yield feed_problem_gauge(status.feed_problems)
+        yield from rule_metrics(status)
         drift_samples = (status.drift_samples.get(model.version) for model in status.models)
         if drift := next(filter(None, (each.drift() for each in drift_samples if each)), None):
             inputs = {(name,): index for name, index in drift.inputs.items()}
             yield gauge("drift", "The inputs' mean stability index.", [], {(): drift.overall})
             yield gauge("input_drift", "An input's stability index.", ["input"], inputs)
             yield gauge("score_drift", "The scores' stability index.", [], {(): drift.score})
+
+
+def rule_metrics(status: Status) -> Iterator[Metric]:
+    """Only the rules that are in use have counters."""
+    rules = {(r.name, r.action, r.dry_run) for each in status.rules for r in each.rules}
+    labels = ["rule", "action", "dry_run"]
+    for measure, meaning in RULE_COUNTERS.items():
+        family = CounterMetricFamily(f"fraudstream_rule_{measure}", meaning, labels=labels)
+        for name, action, dry_run in sorted(rules):
+            count = status.totals.rule_counts[measure, name, action, dry_run]
+            family.add_metric([name, action, str(dry_run).lower()], count)
+        yield family
+    meaning = "Transactions without a readable value in a field that only rules read."
+    family = CounterMetricFamily("fraudstream_rule_missing_values", meaning, labels=["field"])
+    for name, count in status.totals.missing_rule_fields.items():
+        family.add_metric([name], count)
+    yield family
+    versions = {(each.version,): 1 for each in status.rules}
+    yield gauge("rules_info", "The rules in use.", ["version"], versions)
+    refused = {(): any(each.refused for each in status.rules)}
+    yield gauge("rules_refused", "1 while the rules file is not the one in use.", [], refused)
 
 
 def gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

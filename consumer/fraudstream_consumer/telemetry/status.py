@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from fraudstream.kafka.interface import Offsets
+from fraudstream.messages.rules import RulesInUse
 from fraudstream.messages.statistics import ModelInUse, Statistics
 from fraudstream.monitoring.drift import DriftSample
+
+RULE_MEASURES = ("matches", "overridden", "warming_up")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Totals:
     filtered: int = 0
     repeats: int = 0
     incomplete: int = 0
+    rule_counts: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
+    """By what was counted, and by the rule's name, its action and whether it is a dry run."""
+    missing_rule_fields: Counter[str] = field(default_factory=Counter)
 
     @property
     def dead_letters(self) -> int:
@@ -42,6 +48,7 @@ class Status:
     """Samples of recent transactions, by model version."""
     feed_problems: Mapping[str, str] = field(default_factory=dict)
     """A description of each problem, by the name of the feed check that found it."""
+    rules: frozenset[RulesInUse] = frozenset()
 
     def __add__(self, other: "Status") -> "Status":
         samples = {**self.drift_samples, **other.drift_samples}
@@ -55,6 +62,7 @@ class Status:
             self.refused_model or other.refused_model,
             samples,
             {**self.feed_problems, **other.feed_problems},
+            self.rules | other.rules,
         )
 
     def counts_only(self) -> "Status":
@@ -81,9 +89,20 @@ class Progress:
                 report.filtered,
                 report.repeats,
                 report.incomplete,
+                _rule_counts(report),
+                Counter(report.missing_rule_fields),
             )
             if (newer := report.sighting) is not None:
                 older = samples.get(report.model.version)
                 samples = {report.model.version: newer if older is None else older.then(newer)}
         self.status = replace(self.status, totals=totals, drift_samples=samples)
         self.positions = positions
+
+
+def _rule_counts(report: Statistics) -> Counter[tuple[str, str, str, bool]]:
+    found: Counter[tuple[str, str, str, bool]] = Counter()
+    for counts in report.rule_counts:
+        rule = counts.rule
+        for measure in RULE_MEASURES:
+            found[measure, rule.name, rule.action, rule.dry_run] += getattr(counts, measure)
+    return found

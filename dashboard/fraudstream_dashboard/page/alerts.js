@@ -27,7 +27,7 @@ function outcome(label) {
 function cells(alert) {
   const link = Object.assign(el("a.link", alert.id), { href: linkTo({ alert: alert.key }) });
   const transaction = [link, route().role === "challenger" && el("small", alert.group || alert.model.name)];
-  const reasons = alert.inputs.join(", ");
+  const reasons = alert.rules.length ? `${alert.action}: ${alert.rules.join(", ")}` : alert.inputs.join(", ");
   return [transaction, moment(alert.scored_at), score(alert.score), money(alert.amount), reasons, outcome(alert.label)];
 }
 
@@ -80,18 +80,21 @@ function facts(alert) {
     el(
       "dl.facts",
       fact("Score", el("b", score(alert.score)), el("small", ` threshold ${short(alert.threshold)}`)),
+      alert.rules_version && fact("Action", alert.action),
       fact("Amount", money(alert.amount)),
       fact("Outcome", outcome(alert.label)),
       fact("Alerted by", alert.alerted_by.join(" and ")),
       pairs(alert.entities),
     ),
-    el("h3", "Why it scored high"),
+    ...alert.rules.flatMap((name, at) => [el("h3", `Rule ${name}`), el("dl.facts", pairs(alert.rule_values[at]))]),
+    el("h3", alert.rules.length && alert.score < alert.threshold ? "What raised its score most" : "Why it scored high"),
     reasons(alert),
     el("h3", "Origin"),
     el(
       "dl.facts",
       pairs([
         ["Model", modelName(alert.model)],
+        ...(alert.rules_version ? [["Rules version", alert.rules_version]] : []),
         ["Group", alert.group || null],
         ["Run", alert.run],
         ["Its own time", alert.time],

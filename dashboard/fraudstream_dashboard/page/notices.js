@@ -12,6 +12,8 @@ const FEED_TITLES = new Map([
   ["absent-field", "Field missing"],
   ["unknown-entity", "Not found in the history"],
   ["alert-rate", "Too many alerts"],
+  ["rule-share", "A rule matches too much"],
+  ["rule-field", "A rule lacks its field"],
 ]);
 
 /** Whether a scorer's silence is its own, and not that of Kafka or of our reader. */
@@ -72,7 +74,7 @@ function* liveNotices({ groups, topic, commands, has_messages }) {
   }
 }
 
-function* groupNotices({ name, silent, shadow, scorers, lag, rate, last_minute, ...hour }) {
+function* groupNotices({ name, silent, shadow, scorers, rules, lag, rate, last_minute, ...hour }) {
   const quiet = scorers.filter((scorer) => scorer.silent);
   const reporting = scorers.filter((scorer) => !scorer.silent);
   if (silent) {
@@ -91,6 +93,7 @@ function* groupNotices({ name, silent, shadow, scorers, lag, rate, last_minute, 
   for (const refusal of new Set(reporting.map((scorer) => scorer.refused_model))) {
     if (refusal) yield ["warn", "Model refused", `Group ${name} keeps its old model: ${refusal}`];
   }
+  if (rules?.refused) yield ["warn", "Rules refused", `Group ${name} keeps its old rules: ${rules.refused}`];
   // Several scorers can report the same check, and one notice is enough.
   const problems = new Map(reporting.flatMap((scorer) => Object.entries(scorer.feed_problems)));
   for (const [check, problem] of problems) {

@@ -6,6 +6,7 @@ import { byId } from "./elements.js";
 import { showNoAnswer, showNotices } from "./notices.js";
 import { showPanels } from "./panels.js";
 import { navigate, onRoute, route } from "./route.js";
+import { showRules } from "./rules.js";
 
 const COLOURS = {
   live: ["#1f66b0", "#2a9d8f", "#6b7c93"],
@@ -33,6 +34,7 @@ function showOverview(view) {
   byId("role").hidden = !view.readers.challenger_alerts.exists && byId("role").value === "live";
   showNotices(view);
   showPanels(view);
+  showRules(view);
   drawCharts(view);
 }
 

@@ -36,6 +36,7 @@ def to_stored(record: Record, alert: Alert, group: str | None) -> StoredAlert:
     words = [alert.transaction_id, alert.run or "", alert.alert_id]
     words += [alert.model.name, alert.model.version, *map(_reason_text, alert.reasons)]
     words += map(display_text, alert.entities.values())
+    words += [alert.action, *(display_text(rule.name) for rule in alert.rules)] * bool(alert.rules)
     key = f"{alert.alert_id[:TEXT_LIMIT]}-{alert.model.version[:TEXT_LIMIT]}"
     if group:
         key += f"-{group}"
@@ -55,6 +56,8 @@ def summary(entry: StoredAlert) -> dict[str, Any]:
         "score": alert.score,
         "amount": alert.amount,
         "inputs": list(map(_reason_text, alert.reasons[:3])),
+        "action": alert.action,
+        "rules": [display_text(rule.name) for rule in alert.rules],
     }
 
 
@@ -69,6 +72,11 @@ def detail(entry: StoredAlert) -> dict[str, Any]:
         "source": alert.source.model_dump(),
         "produced_at": alert.produced_at,
         "reasons": [[display_text(r.input), _text(r.value), r.contribution] for r in alert.reasons],
+        "rules_version": alert.rules_version and display_text(alert.rules_version),
+        "rule_values": [
+            [[display_text(name), _text(value)] for name, value in rule.values.items()]
+            for rule in alert.rules
+        ],
         "transaction": [[name, _text(value)] for name, value in alert.transaction.items()],
     }
 

@@ -15,6 +15,7 @@ from fraudstream.messages.statistics import (
 from fraudstream.monitoring.drift import DriftSample
 from fraudstream_dashboard.state.alerts import display_text
 from fraudstream_dashboard.state.coverage import Coverage
+from fraudstream_dashboard.state.rules import GroupRules
 from fraudstream_dashboard.state.timeline import Timeline
 
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
@@ -32,6 +33,7 @@ def read_statistics(value: bytes | None) -> Statistics | None:
         return None
     counts = [found.at, found.transactions, found.alerts, *found.scores, *found.latencies]
     counts += [*found.lag.values(), *found.dead_letters.values(), found.max_latency or 0]
+    counts += [n for c in found.rule_counts for n in (c.matches, c.overridden, c.warming_up)]
     if sample := found.sighting:
         counts.append(sample.rows)
         for histogram in (sample.score, *sample.inputs.values()):
@@ -51,6 +53,7 @@ class GroupStatistics:
         """Computed from the committed offsets, so it is known even when no scorer is running."""
         self.models: dict[str, Coverage] = {}
         """What each model has scored, by its version."""
+        self.rules = GroupRules()
         self._scorers: dict[str, Statistics] = {}
         self._drift_samples: dict[str, DriftSample] = {}
         self._reported_lag: dict[int, int] = {}
@@ -62,6 +65,7 @@ class GroupStatistics:
     def add(self, report: Statistics, now: float) -> None:
         at = min(report.at, now)
         self.timeline.count(at, report)
+        self.rules.add(report, at)
         version = report.model.version
         self.models[version] = self.models.pop(version, Coverage())
         self.models[version].add(report)
@@ -74,7 +78,7 @@ class GroupStatistics:
         last = self._scorers.get(report.scorer)
         if last is None or last.at <= at:
             self._scorers[report.scorer] = msgspec.structs.replace(
-                report, at=at, sighting=None, runs=None
+                report, at=at, sighting=None, runs=None, rules=None, rule_counts=[]
             )
         if len(self._scorers) > MAX_SCORERS:
             del self._scorers[min(self._scorers.values(), key=lambda each: each.at).scorer]

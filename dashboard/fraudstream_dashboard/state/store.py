@@ -154,7 +154,10 @@ class DashboardStore:
                 self._quality = (basis, self._measure_quality(groups, now))
             return {
                 "now": now,
-                "groups": [group.view(now, span, step) for group in groups],
+                "groups": [
+                    group.view(now, span, step) | {"rules": self._rules_of(group, now)}
+                    for group in groups
+                ],
                 "quality": self._quality[1],
                 "dead_letters": {role: self._letters[role].view() for role in ROLES},
                 "score_edges": SCORE_EDGES,
@@ -180,6 +183,10 @@ class DashboardStore:
                 if any(table.code_of(name) for table in tables.everything())
             ]
         return alert
+
+    def _rules_of(self, group: GroupStatistics, now: float) -> dict[str, Any] | None:
+        coverage = group.models.get(group.latest.model.version, Coverage())
+        return group.rules.view(self._outcomes.entries(), coverage, now)
 
     def _with_outcomes(self, alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:
         with self._lock:

@@ -25,6 +25,8 @@ class Rule(BaseModel, extra="forbid", frozen=True):
     when: str
     action: Literal["allow", "block", "review"]
     dry_run: StrictBool = False
+    max_share: float = Field(default=0.25, gt=0, le=1)
+    """The scorer raises the alarm if the rule matches more than this share of the feed."""
 
     @field_validator("name")
     @classmethod

@@ -28,6 +28,9 @@ from fraudstream.pipeline.rules.file import Rule, RulesFile
 from fraudstream.pipeline.rules.results import Flags, RuleResults, choose_actions, with_any
 from fraudstream.pipeline.rules.rows import RuleRows
 
+MAX_SHOWN = 20
+"""An alert has the values of this many rules, and this many of each, so that it stays small."""
+
 
 class RuleSet:
     """It holds no state, so threads can share it."""
@@ -89,10 +92,12 @@ class RuleSet:
             if field not in found:
                 at = self.readers_of(field)[0]
                 with self.file.toml.at("rule", at, "when"):
+                    hint = unknown_name("field", field, map(mask_cards, names))
                     raise FraudstreamError(
                         f"The rule {self.rules[at].name!r} reads a field that is not in {source}. "
-                        f"{unknown_name('field', field, map(mask_cards, names))} If the name is "
-                        f'right, write optional_fields = ["{field}"] at the top of the rules file.'
+                        + ("" if fold(field) in map(fold, names) else f"{hint} ")
+                        + f'If it may be absent, write optional_fields = ["{field}"] at the top '
+                        "of the rules file."
                     )
 
     def apply(
@@ -126,7 +131,7 @@ class RuleSet:
         rows = self._rows(batch, values, windows)
         for at in with_any(fired):
             rule, chosen, seen = self.rules[at], fired[at].nonzero()[0], {}
-            for node in inputs_of(self.conditions[at].root):
+            for node in list(dict.fromkeys(inputs_of(self.conditions[at].root)))[:MAX_SHOWN]:
                 if node.op == "COLUMN":
                     name = str(node.value[0])
                     seen[name] = self._shown(values[name][chosen], self._kinds[name])
@@ -134,7 +139,8 @@ class RuleSet:
                     name = mask_cards(node.value.text)
                     seen[name] = self._shown(rows.window(node.value)[chosen], node.kind)
             for place, row in enumerate(chosen):
-                explained[row][rule] = {name: shown[place] for name, shown in seen.items()}
+                columns = seen.items() if len(explained[row]) < MAX_SHOWN else ()
+                explained[row][rule] = {name: shown[place] for name, shown in columns}
         return explained
 
     def _values(self, batch: Batch, scores: Floats) -> dict[str, NDArray[Any]]:
