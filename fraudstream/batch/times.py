@@ -17,6 +17,8 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 Ticks = Literal[1, 1_000, 1_000_000, 1_000_000_000]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+SHOWN_SECONDS = (-6.2e10, 2.5e11)
+"""The years 1 to 9999."""
 EPOCH_SECONDS = (6e8, 4.2e9)
 """1989 to 2103. A number is a calendar time only within these."""
 
@@ -162,3 +164,11 @@ def _orders(a: str, b: str, c: str) -> dict[DateOrder | None, tuple[str, str, st
 def _microseconds(iso: str) -> int:
     moment = datetime.fromisoformat(iso)
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+def shown_time(seconds: float) -> str | None:
+    if math.isnan(seconds):
+        return None
+    earliest, latest = SHOWN_SECONDS
+    moment = EPOCH + timedelta(seconds=min(max(seconds, earliest), latest))
+    return moment.isoformat().replace("+00:00", "Z")

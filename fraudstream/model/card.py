@@ -72,6 +72,20 @@ class Training(_Section):
     """Why the model should not be used, if training found a reason."""
 
 
+class BlockSummary(_Section):
+    """What helps to judge the quality figures of one block of rows."""
+
+    first_time: float | None
+    last_time: float | None
+    intervals: dict[str, tuple[float, float]]
+    """95% bootstrap intervals, by the figure's name."""
+    average_precision_of_amount: float | None
+    """The baseline that ranks the rows by their amount alone."""
+    alerts_per_day: float | None
+    cards_per_day: float | None
+    """A card with several alerts on one day counts once."""
+
+
 class ModelCard(_Section):
     format_version: int = 1
     name: str
@@ -95,6 +109,8 @@ class ModelCard(_Section):
     training: Training
     metrics: dict[str, Figures]
     """By block of rows: `validation`, and `test` if one was held out."""
+    blocks: dict[str, BlockSummary] = {}
+    """For the same blocks as `metrics`. Release 0.1.0 did not store these."""
     reference: Reference
 
     @property

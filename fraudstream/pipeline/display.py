@@ -1,7 +1,6 @@
 """A transaction's values as people see them in alerts and reasons. No card number gets through."""
 
 import math
-from datetime import timedelta
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,11 +8,8 @@ from numpy.typing import NDArray
 from fraudstream.batch.batch import Batch
 from fraudstream.batch.card_numbers import LEAST_AS_A_NUMBER, mask_cards
 from fraudstream.batch.schema import BOOLEANS, TEXT_LIMIT, Column, Schema
-from fraudstream.batch.times import EPOCH
+from fraudstream.batch.times import shown_time
 from fraudstream.messages.alert import Value
-
-SHOWN_SECONDS = (-6.2e10, 2.5e11)
-"""The years 1 to 9999."""
 
 
 def shown(schema: Schema, batch: Batch) -> list[dict[str, Value]]:
@@ -35,14 +31,6 @@ def _shown(column: Column, values: NDArray[Any]) -> list[Value]:
 
 def shown_text(text: str) -> str:
     return mask_cards(text[: 2 * TEXT_LIMIT])[:TEXT_LIMIT]
-
-
-def shown_time(seconds: float) -> str | None:
-    if math.isnan(seconds):
-        return None
-    earliest, latest = SHOWN_SECONDS
-    moment = EPOCH + timedelta(seconds=min(max(seconds, earliest), latest))
-    return moment.isoformat().replace("+00:00", "Z")
 
 
 def shown_number(number: float) -> float | None:

@@ -1,9 +1,14 @@
 """Puts a model's card and quality figures into words."""
 
+from collections.abc import Iterator
+
 from fraudstream.batch.schema import Column, Schema
-from fraudstream.features.spec import HistorySpec, WindowSpec, spelt
-from fraudstream.model.card import Figures, ModelCard
+from fraudstream.batch.times import shown_time
+from fraudstream.features.spec import DAY, HistorySpec, WindowSpec, spelt
+from fraudstream.model.card import BlockSummary, Figures, ModelCard
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED, Drift
+
+IMPORTANT_FEATURES = 5
 
 Fields = dict[str, str | tuple[str, ...]]
 """Lines by their titles. A tuple holds figures, one for each block of rows."""
@@ -76,7 +81,55 @@ def card_fields(card: ModelCard) -> Fields:
         ),
         "quality": tuple(card.metrics),
         **figure_fields(*card.metrics.values()),
+        **dict(_result_lines(card)),
+        **_importance_fields(card),
+        **({"warning": training.shortcoming} if training.shortcoming else {}),
     }
+
+
+def _result_lines(card: ModelCard) -> Iterator[tuple[str, str]]:
+    """Put the last block's figures into sentences. That is the test block, if there is one."""
+    name = next(reversed(card.metrics), "")
+    figures, block = card.metrics.get(name, {}), card.blocks.get(name)
+    if block and (period := _period(card, block)):
+        yield f"{name} period", period
+    if (precision := figures.get("average_precision")) is not None:
+        interval = block.intervals.get("average_precision") if block else None
+        spread = " (95% interval {:.3f} to {:.3f})".format(*interval) if interval else ""
+        yield f"{name} result", f"average precision {precision:.3f}{spread}"
+        chance = (figures.get("frauds") or 0) / (figures.get("transactions") or 1)
+        baselines = f"{chance:.2g} by chance"
+        if block and block.average_precision_of_amount is not None:
+            baselines = f"{block.average_precision_of_amount:.3f} by the amount alone, {baselines}"
+        yield "baselines", baselines
+    if block and block.alerts_per_day is not None:
+        cards = "" if block.cards_per_day is None else f" on {block.cards_per_day:,.1f} cards"
+        words = f"{block.alerts_per_day:,.1f} alerts{cards} a day"
+        if figures.get("precision") is not None and figures.get("recall") is not None:
+            words += (
+                f"; {figures['precision']:.0%} of the alerts are frauds, "
+                f"and they catch {figures['recall']:.0%} of all frauds"
+            )
+        yield "at this threshold", words
+
+
+def _period(card: ModelCard, block: BlockSummary) -> str | None:
+    first, last = block.first_time, block.last_time
+    if first is None or last is None:
+        return None
+    words = f"{card.roles.time} {first:,.0f} to {last:,.0f}"
+    if card.features.clock is not None:
+        start, end = ((shown_time(each) or "")[:16].replace("T", " ") for each in (first, last))
+        words = f"{start} to {end} UTC"
+    if card.training.split != "time":
+        return f"a random sample from {words}"
+    return words if block.alerts_per_day is None else f"{words} ({(last - first) / DAY:,.1f} days)"
+
+
+def _importance_fields(card: ModelCard) -> Fields:
+    largest = list(card.training.importances.items())[:IMPORTANT_FEATURES]
+    words = ", ".join(f"{name} ({share:.0%})" for name, share in largest)
+    return {"most important": words} if words else {}
 
 
 def schema_fields(schema: Schema) -> dict[str, str]:
