@@ -12,8 +12,16 @@ from fraudstream.messages.record import Record
 
 Value = bool | float | str | None
 
+MISSING = "missing"
+
 GROUP_HEADER = "group"
 """The Kafka header that names the group that raised an alert. Version 0.1.0 did not send it."""
+
+
+def value_text(value: Value) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return MISSING if value is None else str(value)
 
 
 class Frozen(BaseModel):
@@ -32,14 +40,17 @@ class Reason(Frozen):
 
     input: str
     value: Value = Field(description="As in the alert's transaction.")
+    typical: Value = Field(
+        default=None,
+        description="The training median or the commonest category, or 'missing' if the column "
+        "is usually empty. Version 0.1.0 did not send it.",
+    )
     contribution: float = Field(description="Log-odds lost when the column is made typical.")
 
     @property
     def wording(self) -> str:
         """`column=value`, for people."""
-        if isinstance(self.value, float):
-            return f"{self.input}={self.value:g}"
-        return f"{self.input}={'missing' if self.value is None else self.value}"
+        return f"{self.input}={value_text(self.value)}"
 
 
 class FiredRule(Frozen):

@@ -18,7 +18,7 @@ from fraudstream.messages.alert import Reason, Value
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.decisions import Decisions, decide
 from fraudstream.pipeline.display import shown, shown_number, shown_text
-from fraudstream.pipeline.reasons import explain
+from fraudstream.pipeline.reasons import Explainer
 from fraudstream.pipeline.rules.results import raises_alert
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ class Pipeline:
     def __init__(self, model: OnnxModel, rules: "RulesFile | None" = None) -> None:
         """Raises `FraudstreamError` if a feature cannot be computed, or a rule is wrong."""
         self.model, card = model, model.card
+        self._explainer = Explainer(model)
         self._features: DerivedFeatures | None = None
         if card.derived or card.history:
             # Expressions need pyarrow, which is slow to import.
@@ -134,7 +135,7 @@ class Pipeline:
     def explain(self, result: BatchResult) -> list[Explanation]:
         """Explain every row. That costs many scores a row, so select the alerts first."""
         values = self.evidence(result)
-        return list(map(Explanation, values, explain(self.model, result.inputs, values)))
+        return list(map(Explanation, values, self._explainer.reasons(result.inputs, values)))
 
     def evidence(self, result: BatchResult) -> list[dict[str, Value]]:
         """The rows as people are shown them: their own columns, then their derived features."""

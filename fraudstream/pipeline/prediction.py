@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fraudstream.batch.arrays import from_column, to_numpy
 from fraudstream.batch.batch import Texts
 from fraudstream.errors import UsageError
+from fraudstream.messages.alert import Reason, value_text
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.pipeline import BatchResult, Pipeline
 from fraudstream.pipeline.tables import score_table
@@ -52,13 +53,16 @@ def predictions(
     *,
     keep: Sequence[str] = (),
     reasons: bool = False,
+    all_reasons: bool = False,
     history: Source | None = None,
     rules: "RulesFile | None" = None,
 ) -> Iterator[Predictions]:
     """Yield `id`, `score`, `alert`, the `keep` columns and the reasons, a batch at a time.
 
-    With `rules`, the columns `action` and `rules` follow `alert`.
+    With `rules`, the columns `action` and `rules` follow `alert`. `reasons` explains the alerts,
+    and `all_reasons` explains every row.
     """
+    reasons = reasons or all_reasons
     pipeline = Pipeline(model, rules)
     repeats = incomplete = 0
     with score_table(pipeline, source, keep, labels=False, history=history) as (table, results):
@@ -73,7 +77,7 @@ def predictions(
                 columns |= {"action": decided.action_names, "rules": decided.fired_names()}
             columns |= table.as_written(result.batch, kept)
             if reasons:
-                columns["reasons"] = _reasons(pipeline, result)
+                columns["reasons"] = _reasons(pipeline, result, all_reasons)
             arrays = list(map(from_column, columns.values()))
             part = pa.Table.from_arrays(arrays, list(columns))
             counts = int(result.repeats.sum()), int(result.incomplete.sum())
@@ -96,6 +100,7 @@ def predict_file(
     *,
     keep: Sequence[str] = (),
     reasons: bool = False,
+    all_reasons: bool = False,
     history: Source | None = None,
     rules: "RulesFile | None" = None,
     progress: Callable[[float | None, str], None] = lambda fraction, detail: None,
@@ -106,7 +111,15 @@ def predict_file(
             raise UsageError(f"--out {out} is {what}: name another")
     totals = PredictionTotals()
     with table_writer(out) as write:
-        parts = predictions(model, source, keep=keep, reasons=reasons, history=history, rules=rules)
+        parts = predictions(
+            model,
+            source,
+            keep=keep,
+            reasons=reasons,
+            all_reasons=all_reasons,
+            history=history,
+            rules=rules,
+        )
         for part in parts:
             write(part.columns)
             totals.rows += len(part.columns)
@@ -126,8 +139,13 @@ def _kept_names(table: Table, added: list[str]) -> list[str]:
     return kept
 
 
-def _reasons(pipeline: Pipeline, result: BatchResult) -> Texts:
-    cells, rows = np.full(len(result.scores), "", object), np.flatnonzero(result.alerts)
+def _reasons(pipeline: Pipeline, result: BatchResult, of_all: bool) -> Texts:
+    cells, rows = np.full(len(result.scores), "", object), np.flatnonzero(result.alerts | of_all)
     for row, explanation in zip(rows, pipeline.explain(result[rows]), strict=True):
-        cells[row] = " | ".join(f"{r.wording} ({r.contribution:+.2f})" for r in explanation.reasons)
+        cells[row] = " | ".join(map(_reason_text, explanation.reasons))
     return cells
+
+
+def _reason_text(reason: Reason) -> str:
+    typical = "" if reason.typical is None else f", typical {value_text(reason.typical)}"
+    return f"{reason.wording} ({reason.contribution:+.2f}{typical})"

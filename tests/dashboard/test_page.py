@@ -78,6 +78,7 @@ def test_the_page_shows_a_real_scorer_and_comes_to_the_same_after_a_restart(
     expect(page.locator("#detail-title")).to_have_text(f"Transaction {MARKUP}")
     (sent,) = (a for a in topics.read_json(topics.alerts) if a["transaction_id"] == MARKUP)
     expect(page.locator("#detail td b")).to_have_text([r["input"] for r in sent["reasons"]])
+    expect(page.locator("#detail")).to_contain_text(f"{sent['reasons'][0]['typical']:.6g}")
     assert (page.title(), page.locator("main img, dialog img").count()) == ("fraudstream", 0)
     page.keyboard.press("Escape")
     page.fill("#search", "")

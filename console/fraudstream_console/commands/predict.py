@@ -32,6 +32,9 @@ from fraudstream_console.printing.terminal import progress, say, show_json
 @threshold_option
 @click.option("--keep", metavar="COLUMNS", multiple=True, help="Copy these columns to the output.")
 @click.option("--reasons", is_flag=True, help="Add the inputs that raised each alert's score.")
+@click.option(
+    "--all-reasons", is_flag=True, help="Like --reasons, but also for the rows that do not alert."
+)
 @json_option
 def predict(
     source: Source,
@@ -42,6 +45,7 @@ def predict(
     threshold: float | None,
     keep: tuple[str, ...],
     reasons: bool,
+    all_reasons: bool,
     as_json: bool,
 ) -> None:
     """Score a file without Kafka: id, score and alert for each row, in order."""
@@ -64,6 +68,7 @@ def predict(
             out,
             keep=column_names(keep),
             reasons=reasons,
+            all_reasons=all_reasons,
             history=history,
             rules=rules,
             progress=update,

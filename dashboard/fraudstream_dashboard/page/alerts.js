@@ -45,15 +45,16 @@ export function showAlerts({ alerts, found, searched }, role, search) {
 function reasons(alert) {
   if (!alert.reasons.length) return note("This alert names no reasons.");
   const strongest = Math.max(...alert.reasons.map(([, , contribution]) => contribution));
-  const rows = alert.reasons.map(([input, text, contribution]) => [
+  const rows = alert.reasons.map(([input, text, contribution, typical]) => [
     el("b", input),
     value(text),
+    typical ?? "",
     meter(contribution / strongest),
     short(contribution),
   ]);
   return el(
     "div",
-    table([["Input"], ["Value"], ["", ".optional"], ["Contribution", ".number"]], rows),
+    table([["Input"], ["Value"], ["Typical"], ["", ".optional"], ["Contribution", ".number"]], rows),
     note("A contribution is the log-odds that the score loses when the input is made typical."),
   );
 }

@@ -71,7 +71,10 @@ def detail(entry: StoredAlert) -> dict[str, Any]:
         "threshold": alert.threshold,
         "source": alert.source.model_dump(),
         "produced_at": alert.produced_at,
-        "reasons": [[display_text(r.input), _text(r.value), r.contribution] for r in alert.reasons],
+        "reasons": [
+            [display_text(r.input), _text(r.value), r.contribution, _text(r.typical)]
+            for r in alert.reasons
+        ],
         "rules_version": alert.rules_version and display_text(alert.rules_version),
         "rule_values": [
             [[display_text(name), _text(value)] for name, value in rule.values.items()]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fraudstream.batch.batch import Batch, Floats, is_missing
 from fraudstream.batch.card_numbers import mask_cards
 from fraudstream.batch.names import fold
-from fraudstream.batch.times import Clock
+from fraudstream.batch.times import Clock, shown_time
 from fraudstream.batch.validation import Validator, ValueKind
 from fraudstream.errors import FraudstreamError
 from fraudstream.expressions import Evaluator, Expression, ExpressionKind
@@ -21,7 +21,7 @@ from fraudstream.features.plan import WindowPlan
 from fraudstream.features.values import WindowValues, on_hashes
 from fraudstream.messages.alert import Value
 from fraudstream.model.card import ModelCard
-from fraudstream.pipeline.display import shown_number, shown_text, shown_time
+from fraudstream.pipeline.display import shown_number, shown_text
 from fraudstream.pipeline.rules import conditions
 from fraudstream.pipeline.rules.conditions import SCORE, fields_of, inputs_of
 from fraudstream.pipeline.rules.file import Rule, RulesFile

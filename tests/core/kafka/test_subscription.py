@@ -49,7 +49,7 @@ def test_a_stored_alert_of_format_1_opens_whole(topics):
     publish(topics, "542")
     (alert,) = subscribe(topics, from_beginning=True)
     assert isinstance(alert, fraudstream.Alert)
-    assert alert.model_dump(mode="json") == STORED
+    assert alert.model_dump(mode="json", exclude_unset=True) == STORED
 
 
 def test_an_alert_whose_handler_failed_comes_again(topics):

@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 
+import fraudstream
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.pipeline.reasons import explain
+from fraudstream.pipeline.reasons import Explainer
 from fraudstream.tables import Source
 from fraudstream_producer.synthetic import write_synthetic
 from fraudstream_trainer.data.dataset import read_dataset
@@ -19,7 +23,7 @@ def split(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["shipped", "tree", "knn", "lightgbm"])
-def test_making_the_three_reasons_typical_lowers_the_score_more_than_other_inputs(split, kind):
+def test_making_the_reasons_typical_lowers_the_score_more_than_other_inputs(split, kind):
     model = (
         OnnxModel.load()
         if kind == "shipped"
@@ -27,11 +31,14 @@ def test_making_the_three_reasons_typical_lowers_the_score_more_than_other_input
     )
     names, random = model.card.inputs, np.random.default_rng(0)
     inputs = split.test.inputs[run_pipeline(model, split.test.inputs).alerts]
-    explained = explain(
-        model, inputs, [dict(zip(names, row, strict=True)) for row in inputs.tolist()]
+    explained = Explainer(model).reasons(
+        inputs, [dict(zip(names, row, strict=True)) for row in inputs.tolist()]
     )
     assert len(inputs) > 20
-    assert {len(reasons) for reasons in explained} == {3}
+    assert {len(reasons) for reasons in explained} <= {1, 2, 3}
+    for reason in (each for reasons in explained for each in reasons):
+        assert reason.contribution > 0
+        assert reason.typical == pytest.approx(model.typical[names.index(reason.input)])
     named = np.array([np.isin(names, [each.input for each in reasons]) for reasons in explained])
 
     def log_score(made_typical):
@@ -39,6 +46,42 @@ def test_making_the_three_reasons_typical_lowers_the_score_more_than_other_input
 
     for _ in range(10):
         draws = np.where(named, 1, random.random(named.shape))
-        others = draws <= np.sort(draws)[:, 2:3]
+        others = draws.argsort().argsort() < named.sum(axis=1, keepdims=True)
         assert (log_score(named) <= log_score(others) + 1e-9).mean() > 0.95
         assert log_score(named).mean() < log_score(others).mean()
+
+
+@pytest.fixture(scope="module")
+def payments():
+    """Each column has values that make a fraud more likely."""
+    random, rows = np.random.default_rng(0), 4000
+    frame = pd.DataFrame(
+        {
+            "at": pd.date_range("2025-01-01", periods=rows, freq="37min"),
+            "amount": random.choice([10.0, 20.0, 500.0], rows, p=[0.3, 0.5, 0.2]),
+            "channel": random.choice(["shop", "phone"], rows, p=[0.8, 0.2]),
+            "abroad": random.random(rows) < 0.2,
+            "voucher": np.where(random.random(rows) < 0.2, random.uniform(5, 6, rows), np.nan),
+        }
+    )
+    signs = [frame.amount > 99, frame.channel == "phone", frame.abroad, frame.voucher.notna()]
+    log_odds = 2 * np.sum(signs, axis=0) - 5 + (frame["at"].dt.hour < 12)
+    return frame.assign(fraud=random.logistic(size=rows) < log_odds)
+
+
+def test_a_row_that_does_not_alert_has_reasons_with_typical_values_on_request(payments):
+    model = fraudstream.train(payments, model="logistic", label="fraud", time="at", amount="amount")
+    typical = {"at": "2025-06-05 11:30", "amount": 20.0, "channel": "shop", "abroad": False}
+    changes = {
+        r"^$": {},
+        r"^amount=500 \(\+\d\.\d\d, typical 20\)$": {"amount": 500.0},
+        r"^channel=phone \(\+\d\.\d\d, typical shop\)$": {"channel": "phone"},
+        r"^abroad=True \(\+\d\.\d\d, typical False\)$": {"abroad": True},
+        r"^voucher=5.5 \(\+\d\.\d\d, typical missing\)$": {"voucher": 5.5},
+        r"^at=2025-06-05T01:00:00Z .* typical Thursday 11:00 UTC\)$": {"at": "2025-06-05 01:00"},
+    }
+    rows = pd.DataFrame([typical | change for change in changes.values()])
+    assert set(model.predict(rows, reasons=True, threshold=1).reasons) == {""}
+    explained = model.predict(rows, all_reasons=True, threshold=1).reasons
+    for pattern, text in zip(changes, explained, strict=True):
+        assert re.search(pattern, text), text

@@ -56,6 +56,7 @@ class Model(Displayable):
         threshold: float | None = None,
         keep: Columns = (),
         reasons: bool = False,
+        all_reasons: bool = False,
         rules: FilePath | None = None,
         history: Data | None = None,
         **table: Unpack[TableKeywords],
@@ -67,6 +68,7 @@ class Model(Displayable):
             threshold: Alert at this score, in place of the model's own threshold.
             keep: Columns to copy to the result.
             reasons: Add a column that names the inputs that raised each alert's score.
+            all_reasons: Fill that column for the transactions that do not alert too.
             rules: A rules file. The result gains the columns `action` and `rules`.
             history: Earlier transactions, which fill the model's windows and are not scored.
 
@@ -86,7 +88,13 @@ class Model(Displayable):
         ):
             parts = list(
                 predictions(
-                    model, source, keep=kept, reasons=reasons, history=earlier, rules=rules_file
+                    model,
+                    source,
+                    keep=kept,
+                    reasons=reasons,
+                    all_reasons=all_reasons,
+                    history=earlier,
+                    rules=rules_file,
                 )
             )
         scores = pa.concat_tables(part.columns for part in parts).to_pandas()
