@@ -111,6 +111,8 @@ function facts(alert) {
 /** Opens the alert, or refreshes it if it is open. `alert` is null if the server did not give it. */
 export function showDetail(key, alert) {
   const dialog = byId("detail");
+  // The Escape key has just closed it, and the address does not say so yet.
+  if (!dialog.open && dialog.dataset.key === key) return;
   const isShown = dialog.open && dialog.dataset.key === key && byId("detail-inputs").hasChildNodes();
   if (isShown && !alert) return;
   dialog.dataset.key = key;

@@ -47,6 +47,16 @@ function refresh() {
   ]);
 }
 
+function closeDetail() {
+  const dialog = byId("detail");
+  const { key } = dialog.dataset;
+  if (!key) return;
+  delete dialog.dataset.key;
+  dialog.close();
+  if (route().alert === key) navigate({ alert: "" });
+  alertList.focus(key);
+}
+
 function followRoute() {
   for (const [id, fallback] of Object.entries(CONTROLS)) {
     const control = byId(id);
@@ -54,7 +64,7 @@ function followRoute() {
     if (control.value !== wanted) control.value = wanted;
     if (control.selectedIndex === -1) control.value = fallback;
   }
-  if (!route().alert) byId("detail").close();
+  if (!route().alert) closeDetail();
 }
 
 async function keepFresh() {
@@ -74,12 +84,8 @@ byId("alerts").addEventListener("click", ({ target }) => {
   const key = target.closest("tr")?.dataset.key;
   if (key && !target.closest("a")) navigate({ alert: key });
 });
-byId("close").addEventListener("click", () => byId("detail").close());
-byId("detail").addEventListener("close", ({ target: dialog }) => {
-  if (dialog.open) return;
-  if (route().alert === dialog.dataset.key) navigate({ alert: "" });
-  alertList.focus(dialog.dataset.key);
-});
+byId("close").addEventListener("click", closeDetail);
+byId("detail").addEventListener("close", ({ target }) => target.open || closeDetail());
 onRoute(() => {
   followRoute();
   refresh();
