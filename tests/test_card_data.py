@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from fraudstream.batch.card_numbers import is_card_number, mask_cards
 from fraudstream.batch.roles import Roles
-from fraudstream.messages.outcome import read_outcome
+from fraudstream.batch.times import Clock
+from fraudstream.codecs.outcomes import decode_outcomes
 from fraudstream.tables import Source
 from fraudstream_console.printing.alerts import alert_line
 from fraudstream_console.printing.dead_letters import letter_fields, letter_line
@@ -161,7 +162,8 @@ def test_no_other_shape_of_letter_shows_card_data(content):
 
 @pytest.mark.parametrize("field", ["label", "format_version"])
 def test_the_reason_for_a_bad_outcome_has_no_card_number(field):
-    reason = read_outcome(json.dumps({"id": "7", "label": 1, field: int(CARD)}).encode())
+    sent = json.dumps({"id": "7", "label": 1, field: int(CARD)}).encode()
+    reason = decode_outcomes([sent], Roles(), Clock()).faults[0].detail
     assert field in reason and CARD not in reason
 
 

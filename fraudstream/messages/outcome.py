@@ -1,11 +1,9 @@
 """The outcome: what a transaction turned out to be. Replay publishes them, and so may anyone."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 import msgspec
-
-from fraudstream.batch.card_numbers import mask_cards
 
 
 class Outcome(msgspec.Struct, kw_only=True, gc=False):
@@ -22,23 +20,3 @@ class Outcome(msgspec.Struct, kw_only=True, gc=False):
 
 
 encode_outcome = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Outcome).decode
-
-
-def read_outcome(value: bytes | None) -> Outcome | str:
-    """The outcome, or why the message is none.
-
-    >>> read_outcome(b'{"id": "7", "label": 1}').label, read_outcome(b'{"id": "7"}')
-    (1, 'Object missing required field `label`')
-    """
-    try:
-        return _decode(value or b"")
-    except (ValueError, RecursionError) as error:
-        return mask_cards(str(error))
-
-
-def seconds(moment: float | datetime) -> float:
-    """Text without a zone is in UTC, as it is in a file."""
-    if isinstance(moment, datetime):
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return moment

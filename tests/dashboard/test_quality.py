@@ -158,3 +158,9 @@ def test_ranges_hold_what_was_added_and_nothing_else(added):
         ranges.add(low, low + length)
     expected = [any(low <= n <= low + length for low, length in added) for n in range(40)]
     assert ranges.contains(np.arange(40)).tolist() == expected
+
+
+def test_an_outcome_is_read_as_a_scorer_reads_it(store):
+    store.add_alerts("live", batch(alert("7001", run=None)))
+    assert store.add_outcomes(batch(b'{"id": 7001.0, "label": "true"}')) == 0
+    assert caught_and_missed(live(store)) == (1, 0)

@@ -164,7 +164,7 @@ def test_a_card_number_finds_its_alerts_and_is_never_shown(store):
 
 def test_junk_is_counted_and_changes_nothing(store):
     junk = [None, b"", b"\xff", b"[]", b"{}", b'{"x":' + b"[" * 100_000, b'{"id": "\xff"}']
-    junk += [b'{"label": 1, "id": %s}' % (b"9" * 5000), outcome("1", 2), alert(7)]
+    junk += [b'{"label": %s, "id": 1}' % (b"9" * 5000), outcome("1", 2), alert(7)]
     junk += [report(scores=[1]), report(transactions=-1), report(transactions=10**400)]
     junk += [report(at=-1e300), report(sighting=DriftSample(900, {}, Histogram([], [])))]
     before = overview(store)

@@ -2,8 +2,9 @@ import shlex
 import signal
 
 import pytest
+from msgspec.json import decode
 
-from fraudstream.messages.outcome import read_outcome
+from fraudstream.messages.outcome import Outcome
 from tests.producer.test_replay import sent, ulb_file
 from tests.topics import Topics, wait_for
 
@@ -17,7 +18,7 @@ def topics(bootstrap, name):
 def outcomes(topics):
     with topics.admin() as admin:
         admin.create_topics({topics.outcomes: {"num_partitions": 1}})
-    return lambda: [read_outcome(record.value) for record in topics.read(topics.outcomes)]
+    return lambda: [decode(each.value, type=Outcome) for each in topics.read(topics.outcomes)]
 
 
 def test_each_label_follows_its_row_and_precedes_later_ones(topics, client, cli, tmp_path):

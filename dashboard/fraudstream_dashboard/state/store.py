@@ -4,14 +4,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
-from fraudstream.batch.card_numbers import id_holds_card
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.alert import GROUP_HEADER
 from fraudstream.messages.dead_letter import read_headers
-from fraudstream.messages.outcome import Outcome, read_outcome, seconds
 from fraudstream.messages.record import Record
 from fraudstream.messages.statistics import SCORE_EDGES
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED
@@ -20,6 +17,7 @@ from fraudstream_dashboard.state.coverage import Coverage
 from fraudstream_dashboard.state.dead_letters import LETTERS_KEPT, DeadLetterCounts
 from fraudstream_dashboard.state.groups import SILENT_SECONDS, GroupStatistics, read_statistics
 from fraudstream_dashboard.state.latest import Entries, Entry, LatestByKey, latest, position
+from fraudstream_dashboard.state.outcomes import read_outcomes
 from fraudstream_dashboard.state.quality import (
     ALERTS_KEPT,
     AlertSource,
@@ -71,20 +69,11 @@ class DashboardStore:
         return invalid
 
     def add_outcomes(self, batch: MessageBatch) -> int:
-        outcomes = [
-            (record.timestamp_ms, found)
-            for record in batch.records()
-            if not isinstance(found := read_outcome(record.value), str)
-        ]
-        # An alert hides an id that holds a card number, so its fraud would count as missed.
-        rows = [
-            _outcome_entry(at, each) for at, each in outcomes if not id_holds_card(str(each.id))
-        ]
-        entries = Entries.of(rows)
+        entries, invalid = read_outcomes(batch)
         with self._lock:
             self._outcomes.add(entries)
-            self._changes += len(rows)
-        return len(batch.values) - len(outcomes)
+            self._changes += len(entries.keys)
+        return invalid
 
     def add_alerts(self, role: str, batch: MessageBatch) -> int:
         invalid, newest = 0, []
@@ -245,9 +234,3 @@ class DashboardStore:
 def _group_of(alert: Record) -> str | None:
     name = dict(alert.headers).get(GROUP_HEADER)
     return name.decode(errors="replace") if name else None
-
-
-def _outcome_entry(timestamp: int, outcome: Outcome) -> Entry:
-    key, when = transaction_key(outcome.run, outcome.id), outcome.time
-    when = seconds(when) if isinstance(when, datetime) else event_seconds(when)
-    return Entry(key, timestamp, outcome.label, outcome.amount, key[0], when)
