@@ -15,7 +15,7 @@ from benchmarks.report import PAGE, Report
 from benchmarks.rounds import FEWEST_ROWS
 from benchmarks.stand import Stand
 from benchmarks.tables import markdown
-from benchmarks.targets import TARGETS
+from benchmarks.targets import CARD_TARGETS, TARGETS
 from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.model.file import shipped_model
@@ -83,7 +83,7 @@ def prepare(keys):
 def main():
     options = parse_options()
     prepare(options.contenders)
-    section, targets = ("bench-cards", []) if options.cards else ("bench", TARGETS)
+    section, targets = ("bench-cards", CARD_TARGETS) if options.cards else ("bench", TARGETS)
     report = Report(options.out, options.keep, options.rows, options.rounds, targets)
     with ExitStack() as stack:
         with patch.dict(os.environ, _JAVA_OPTIONS=BROKER_JVM):

@@ -14,17 +14,19 @@ from benchmarks.contenders import SCORE
 from benchmarks.drain import SILENCE_SECONDS, watched
 from benchmarks.pinned import Failed, group_of
 from benchmarks.rounds import once_each
+from benchmarks.window_store import busy_card_ratio
 from fraudstream.features.spec import DAY
 from fraudstream_consumer.state.state_topic import topic_name
 
-EACH = 5
+EACH = 10
 """Transactions of a card, all within the longest window."""
 DAYS = 29
 FIRST_SECOND = 1_700_000_000
 FIRST_CARD = 4_000_000_000_000_000
+CARDS_A_MERCHANT = 20
 FRAUD_SHARE = 0.005
 TRAINING_CARDS = 20_000
-ROLES = ["--label=fraud", "--time=time", "--amount=amount", "--entity=card"]
+ROLES = ["--label=fraud", "--time=time", "--amount=amount", "--entity=card", "--entity=merchant"]
 FIRST_ROWS = 2000
 LAST_ROWS = 20_000
 """Left for the new scorer, whose alerts on them show that it has the cards' past."""
@@ -41,6 +43,7 @@ def transactions(stand, cards):
     amounts = random.lognormal(3, 1, cards)[owners] * random.lognormal(3 * frauds, 0.2)
     columns = {
         "card": pa.array(owners + FIRST_CARD).cast(pa.string()),
+        "merchant": pa.array(random.integers(1 + cards // CARDS_A_MERCHANT, size=rows)),
         "time": np.linspace(FIRST_SECOND, FIRST_SECOND + DAYS * DAY, rows).round(3),
         "amount": amounts.round(2),
         "fraud": frauds.astype(np.int8),
@@ -96,11 +99,12 @@ def measure(stand, contender):
     return {
         "cards": cards,
         "transactions": rows,
-        "resident": (full - empty) / cards,
-        "resident_recovered": (restored - empty) / cards,
+        "resident": (full - empty) / rows,
+        "resident_recovered": (restored - empty) / rows,
         "megabytes": max(filled.megabytes, recovered.megabytes),
-        "stored": stored / cards,
-        "written": written / cards,
+        "stored": stored / rows,
+        "written": written / rows,
+        "busy_card": busy_card_ratio(),
         "recovery_seconds": recovery.seconds,
         "start_seconds": start.seconds,
     }

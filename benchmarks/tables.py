@@ -31,10 +31,10 @@ MEMORY = {
 CARDS = {
     "Cards": "{cards:,}".format_map,
     "Transactions": "{transactions:,}".format_map,
-    "Resident bytes a card": "{resident:.0f}".format_map,
+    "Resident bytes a transaction": "{resident:.0f}".format_map,
     "After recovery": "{resident_recovered:.0f}".format_map,
     "Peak MB": "{megabytes:.0f}".format_map,
-    "State topic, bytes a card": "{stored:.0f}".format_map,
+    "State topic, bytes a transaction": "{stored:.0f}".format_map,
     "Before compaction": "{written:.0f}".format_map,
     "Seconds to recover": "{recovery_seconds:.1f}".format_map,
     "To start with no state": "{start_seconds:.1f}".format_map,

@@ -104,3 +104,19 @@ TARGETS = [
     Target("Predict's memory on 10x the file", growth("predict"), "at most", THE_SAME),
     Target("Idle scorer's share of a core", idle_percent, "under", 2, "%"),
 ]
+
+
+def of_cards(figure):
+    return lambda results: results["cards"]["ours"][figure]
+
+
+CARD_TARGETS = [
+    Target("Recovery of the history", of_cards("recovery_seconds"), "under", 30, " s"),
+    Target("Memory for each transaction", of_cards("resident_recovered"), "at most", 100, " bytes"),
+    Target(
+        "A row's cost on a card with a million transactions, over that on a quiet card",
+        of_cards("busy_card"),
+        "at most",
+        THE_SAME,
+    ),
+]

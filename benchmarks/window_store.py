@@ -1,15 +1,13 @@
-"""The window store's speed and memory on synthetic payments, in process CPU time.
+"""What a card with a million transactions in its window costs the window store, in CPU time.
 
-Run it as `python -m benchmarks.window_store [EVENTS]`.
+`make bench-cards` includes this. To run it alone: `python -m benchmarks.window_store`.
 """
 
-import sys
 import time
 
 import numpy as np
 
 from fraudstream.features.spec import DAY
-from fraudstream.features.windows import changelog
 from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.events import Events, Outcomes
 from fraudstream.features.windows.store import WindowStore
@@ -59,30 +57,13 @@ def steady(definitions, events, timed, batch=BATCH):
     return microseconds_a_row(store, events[-timed:], batch)
 
 
-def restore(events, outcomes):
-    blocks = [changelog.encode(events[at : at + BATCH]) for at in range(0, len(events), BATCH)]
-    started, store = time.process_time(), WindowStore(PLAIN + DISTINCT + RATES)
-    store.add_outcomes(outcomes)
-    for block in blocks:
-        added = store.add(changelog.decode(block))
-    store.read(added.rows)
-    return f"{time.process_time() - started:.1f} s, {store.nbytes / len(store):.0f} bytes an event"
-
-
-def main(rows):
-    year = payments(350_000, cards=400, days=365)
-    steady(PLAIN + DISTINCT + RATES, year[:50_000], BATCH)  # This compiles the loops.
-    many, hot = payments(rows, cards=rows // 5), payments(1_100_000, cards=1)
-    for name, definitions in (("30 features", PLAIN), ("distinct", DISTINCT), ("6 rates", RATES)):
-        print(f"{name}, 400 cards: {steady(definitions, year, 300_000):.2f} µs a row")
-        print(f"{name}, {rows // 5:,} cards: {steady(definitions, many, rows // 10):.2f} µs a row")
-        print(f"{name}, one card with a million: {steady(definitions, hot, 100_000):.2f} µs a row")
-        print(f"{name}, batches of one: {steady(definitions, year[:50_000], 2000, 1):.0f} µs a row")
-    print(f"Restore of {rows:,} events with chargebacks: {restore(many, chargebacks(many))}")
-    labels = np.arange(rows) % 200 == 0
-    full = Outcomes(many.ids, labels, many.times + 7 * DAY, many.times, many.keys, many.values)
-    print(f"The same with a full outcome for each: {restore(many, full)}")
+def busy_card_ratio():
+    """The cost of a row on one such card, over its cost on cards with five transactions each."""
+    definitions, rows, timed = PLAIN + DISTINCT + RATES, 1_100_000, 100_000
+    steady(definitions, payments(50_000, cards=400), BATCH)  # This compiles the loops.
+    busy, quiet = (steady(definitions, payments(rows, cards), timed) for cards in (1, rows // 5))
+    return busy / quiet
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000_000)
+    print(f"A row of a busy card costs {busy_card_ratio():.2f} times as much as a quiet card's.")

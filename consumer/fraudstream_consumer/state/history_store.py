@@ -215,7 +215,7 @@ class HistoryStateStore(StateStore):
         )
         if unstored and 0 in owned:
             self._store_history_file(processor, assignment, unstored)
-        if events := sum(map(len, store.runs.values())):
+        elif events := sum(map(len, store.runs.values())):
             log.info(
                 "restored the history of %s transactions from topic %s in %.1f s",
                 *(f"{events:,}", state.name, time.monotonic() - started),
