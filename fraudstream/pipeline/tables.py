@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -11,21 +11,23 @@ from fraudstream.batch.batch import Batch
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.time_order import TimeOrder
+from fraudstream.batch.time_range import TimeRange
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.model.card import ModelCard
+from fraudstream.pipeline.group import PipelineGroup
 from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, Pipeline
 from fraudstream.pipeline.rules.table_warnings import RuleWarnings
 from fraudstream.tables import Source, Table, open_table
 from fraudstream.tables.table import MAX_ROWS_AT_ONCE
 
 if TYPE_CHECKING:
+    from fraudstream.features.store import FeatureStore
     from fraudstream.features.values import WindowValues
     from fraudstream.pipeline.rules.rule_set import RuleSet
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
 def open_for(
     card: ModelCard,
     source: Source,
@@ -34,27 +36,40 @@ def open_for(
     labels: bool = True,
     rules: "RuleSet | None" = None,
     times_as_text: bool = False,
-) -> Iterator[Table]:
+) -> AbstractContextManager[Table]:
     """Open a table with the columns that the model and the rules read, and those in `keep`.
 
     Without `labels`, the label is read only if a window needs it. `times_as_text` leaves the times
     that only rules read as they are written, so that they can be sent on even where one is missing.
     """
-    events = card.history is not None
-    extra = dict(rules.fields) if rules else {}
+    return _open([card], [rules] if rules else [], source, keep, labels, times_as_text)
+
+
+@contextmanager
+def _open(
+    cards: Sequence[ModelCard],
+    rule_sets: Sequence["RuleSet"],
+    source: Source,
+    keep: Sequence[str] = (),
+    labels: bool = False,
+    times_as_text: bool = False,
+) -> Iterator[Table]:
+    events = cards[0].history is not None
+    columns = {column.name: column for card in cards for column in card.fields.columns}
+    extra = {name: kind for rules in rule_sets for name, kind in rules.fields.items()}
     if times_as_text:
         extra |= {name: "category" for name, kind in extra.items() if kind == "time"}
-    windows = rules.windows if rules else ()
+    windows = [window for rules in rule_sets for window in rules.windows]
     with open_table(
         source,
-        inputs=card.fields,
-        card_roles=card.roles,
+        inputs=Schema(tuple(columns.values()), cards[0].fields.clock),
+        card_roles=cards[0].roles,
         keep=keep,
         events=events,
         labels=labels or events or any(window.uses_outcomes for window in windows),
         extra=extra,
     ) as table:
-        if rules:
+        for rules in rule_sets:
             rules.require_fields(table.extra, table.name, set(table.header) - {table.roles.label})
         if windows and table.roles.time is None:
             raise UsageError(
@@ -78,43 +93,74 @@ def score_table(
     `history` has earlier transactions, which only fill the windows. Memory is bounded by the
     windows, unless the table is out of time order.
     """
-    card = pipeline.model.card
-    if history is not None and pipeline.window_plan is None:
-        log.warning("model %s uses no history, so %s is not read", card.name, history.name)
+    group = PipelineGroup([pipeline])
+    with score_together(group, source, keep, labels=labels, history=history) as (table, results):
+        yield table, (result for (result,) in results)
 
-    def results(table: Table) -> Iterator[BatchResult]:
-        notes = RuleWarnings()
+
+@contextmanager
+def score_together(
+    group: PipelineGroup,
+    source: Source,
+    keep: Sequence[str] = (),
+    *,
+    labels: bool = True,
+    history: Source | None = None,
+    period: TimeRange = TimeRange(),  # noqa: B008
+) -> Iterator[tuple[Table, Iterator[list[BatchResult]]]]:
+    """Like `score_table`, with a result for each pipeline. Rows outside `period` are not scored."""
+    if history is not None and not group.needs_store:
+        log.warning(
+            "model %s uses no history, so %s is not read", group.cards[0].name, history.name
+        )
+
+    def results(table: Table) -> Iterator[list[BatchResult]]:
+        if period and table.roles.time is None:
+            raise UsageError(f"--from and --to need the time column of {table.name}: give --time")
+        bounds = period.in_seconds(table.clock)
+        notes = [RuleWarnings() for _ in group.pipelines]
+        store = group.new_store() if group.needs_store else None
         batches: Iterator[tuple[Batch, WindowValues | None]] = (
             ((batch, None) for batch in table)
-            if pipeline.window_plan is None
-            else _with_windows(pipeline, table, source, history)
+            if store is None
+            else _with_windows(group, store, table, source, history)
         )
         for batch, windows in batches:
-            result = pipeline.run(batch, windows)
-            for number in batch.positions[result.unscored]:
-                raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
-            if result.decisions.rules:
-                notes.add(result.decisions.rules)
-            yield result
-        for sentence in notes.sentences(table.name, table.unreadable):
+            if period and not (within := bounds.contains(batch.times)).all():
+                if not within.any():
+                    continue
+                batch, windows = batch[within], windows and windows[within]
+            found = group.run(batch, windows, store)
+            for result, warnings in zip(found, notes, strict=True):
+                for number in batch.positions[result.unscored]:
+                    raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
+                if result.decisions.rules:
+                    warnings.add(result.decisions.rules)
+            yield found
+        said = (line for each in notes for line in each.sentences(table.name, table.unreadable))
+        for sentence in dict.fromkeys(said):
             log.warning("%s", sentence)
 
-    with open_for(card, source, keep, labels=labels, rules=pipeline.rules) as table:
+    with _open(group.cards, group.rule_sets, source, keep, labels) as table:
         yield table, results(table)
 
 
 def _with_windows(
-    pipeline: Pipeline, table: Table, source: Source, history: Source | None
+    group: PipelineGroup,
+    store: "FeatureStore",
+    table: Table,
+    source: Source,
+    history: Source | None,
 ) -> Iterator[tuple[Batch, "WindowValues"]]:
     from fraudstream.features.offline import add_labelled, load_history, read_in_time_order
 
-    card, store = pipeline.model.card, pipeline.new_store()
+    card = group.cards[0]
     rows = _under_model_names(card, table)
 
     def load(until: float) -> list[Batch]:
         if history is None:
             return []
-        with open_for(card, history, labels=False, rules=pipeline.rules) as earlier:
+        with _open(group.cards, group.rule_sets, history) as earlier:
             ties = load_history(store, _under_model_names(card, earlier), until, earlier.name)
         if earlier.skipped:
             log.warning("Skipped %s bad rows of %s.", f"{earlier.skipped:,}", earlier.name)

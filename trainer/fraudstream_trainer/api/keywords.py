@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TypeAlias, TypedDict, get_args
 
 import pandas as pd
 
 from fraudstream.batch.roles import Roles
+from fraudstream.batch.time_range import TimeRange
 from fraudstream.batch.times import DateOrder
 from fraudstream.durations import DURATION_ADVICE, duration_seconds
 from fraudstream.errors import FraudstreamError, UsageError
@@ -24,13 +25,14 @@ log = logging.getLogger("fraudstream.api")
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = pd.DataFrame | FilePath
+Moment: TypeAlias = str | float | date
 Columns: TypeAlias = str | int | Iterable[Hashable]
 """One column's name, or several."""
 
 OPTION = re.compile(
     r"--(?P<name>label-delay|label|time|amount|id|entity|drop|keep|dates|encoding|skip-bad-rows"
     r"|model|seed|test-fraction|split|train-from|policy|min-precision|alert-budget|review-cost"
-    r"|threshold|rules|history|features|sheet|mapping)(?![\w-])"
+    r"|threshold|rules|history|features|sheet|mapping|metric|from|to)(?![\w-])"
     r"(?: (?P<value>none\b|(?!(?:and|or) )(?:'[^']+'|[^\s']+?)(?=[,;:)] |\)?$| or | and --| --)))?"
 )
 """An option in an error message. A word after it is its value only if that word ends a clause."""
@@ -105,6 +107,10 @@ def names(columns: Columns) -> tuple[str, ...]:
     return tuple(map(column_name, [columns] if isinstance(columns, str | int) else columns))
 
 
+def time_range(start: Moment | None, end: Moment | None) -> TimeRange:
+    return TimeRange(*(None if moment is None else str(moment) for moment in (start, end)))
+
+
 def delay_seconds(delay: str | float | timedelta | None) -> float | None:
     if delay is None:
         return None
@@ -125,7 +131,8 @@ def errors_with_keywords() -> Iterator[None]:
 
 
 def _as_keyword(option: re.Match[str]) -> str:
-    name, value = option["name"].replace("-", "_").replace("entity", "entities"), option["value"]
+    name, value = option["name"].replace("-", "_"), option["value"]
+    name = {"entity": "entities", "from": "start", "to": "end"}.get(name, name)
     if name == "skip_bad_rows":
         return f"skip_bad_rows=True {value or ''}".rstrip()
     if value is None:

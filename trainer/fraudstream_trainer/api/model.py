@@ -22,12 +22,15 @@ from fraudstream_trainer.api.keywords import (
     Columns,
     Data,
     FilePath,
+    Moment,
     TableKeywords,
     errors_with_keywords,
     names,
     open_source,
+    time_range,
 )
-from fraudstream_trainer.evaluation.evaluate import Evaluation, evaluate_model
+from fraudstream_trainer.evaluation.evaluate import evaluate_model
+from fraudstream_trainer.evaluation.results import Evaluation
 
 
 class Model(Displayable):
@@ -111,6 +114,8 @@ class Model(Displayable):
         threshold: float | None = None,
         rules: FilePath | None = None,
         history: Data | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
         **table: Unpack[TableKeywords],
     ) -> Evaluation:
         """Measure quality and drift on labelled transactions, as `fraudstream evaluate` does.
@@ -123,6 +128,8 @@ class Model(Displayable):
             threshold: Alert at this score, in place of the model's own threshold.
             rules: A rules file. The alerts are then those of the model and the rules together.
             history: Earlier transactions, which fill the model's windows and are not scored.
+            start: The first time to measure. The rows before it only fill the windows.
+            end: The last day to measure, or the time at which to stop.
 
         Raises:
             FraudstreamError: The data cannot be read, or the model learnt from all of its rows.
@@ -132,7 +139,8 @@ class Model(Displayable):
             self._open(data, table, fields) as source,
             self._open_history(history, table, fields) as earlier,
         ):
-            return evaluate_model(model, source, history=earlier, rules=rules_file)
+            period = time_range(start, end)
+            return evaluate_model(model, source, history=earlier, rules=rules_file, period=period)
 
     def save(self, path: FilePath) -> None:
         """Write the model as one ONNX file. An existing file is replaced in one step."""
@@ -163,10 +171,13 @@ class Model(Displayable):
     def _open(
         self, data: Data, table: TableKeywords, kept: tuple[str, ...] = ()
     ) -> AbstractContextManager[Source]:
-        roles = self.card.roles
-        with_roles = filter(None, (roles.label, roles.time, roles.amount, roles.id))
-        needed = [*self.card.fields.names, *with_roles, *roles.entities, *kept]
-        return open_source(data, table, needed)
+        return open_source(data, table, [*columns_read(self.card), *kept])
+
+
+def columns_read(card: ModelCard) -> list[str]:
+    roles = card.roles
+    with_roles = filter(None, (roles.label, roles.time, roles.amount, roles.id))
+    return [*card.fields.names, *with_roles, *roles.entities]
 
 
 def load(path: FilePath | None = None) -> Model:

@@ -1,159 +1,155 @@
-"""A model's quality on a labelled table, without the rows that it learnt from."""
+"""Judges models and rules on a labelled table, on the rows that are fair to all of them."""
 
 import logging
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from fraudstream.batch.roles import NO_COLUMN
-from fraudstream.errors import FraudstreamError
-from fraudstream.model.card import Figures, ModelCard
+from fraudstream.batch.batch import UNKNOWN_LABEL
+from fraudstream.batch.time_range import TimeRange
+from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.monitoring.drift import Drift, DriftSample
-from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream.pipeline.rules.file import RulesFile
-from fraudstream.pipeline.tables import score_table
-from fraudstream.reports.descriptions import Fields, drift_fields, figure_fields, model_fields
-from fraudstream.reports.notebook import Displayable
+from fraudstream.pipeline.rules.results import Flags
 from fraudstream.tables import Source
-from fraudstream_trainer.data.dataset import no_label
+from fraudstream_trainer.data.early_reports import early_reports
+from fraudstream_trainer.evaluation.decision_tables import DecisionTables
 from fraudstream_trainer.evaluation.metrics import measure
+from fraudstream_trainer.evaluation.paired import Difference, PairedBootstrap, differences
+from fraudstream_trainer.evaluation.results import HISTORY_ADVICE, Backtest, Evaluation
+from fraudstream_trainer.evaluation.scored_rows import ScoredRows, ScoredTable, score_setups
+from fraudstream_trainer.evaluation.setups import Setup
 from fraudstream_trainer.models import Progress
 
 log = logging.getLogger("fraudstream.evaluation")
 
-HISTORY_ADVICE = "give the transactions before them with --history"
+METRICS = ("f2", "f1", "precision", "recall", "average_precision", "amount_caught")
 
 
-@dataclass(frozen=True, repr=False)
-class Evaluation(Displayable):
-    """How well a model did on a table, and how far the table has drifted from its training data."""
+class RowCounts(NamedTuple):
+    """All rows, and those that are left out. Each counts under its first reason only."""
 
-    card: ModelCard
     rows: int
-    learnt_rows_left_out: int
-    figures: Figures
-    """Quality figures by name, such as `precision`. It is empty if the table has no labels."""
-    drift: Drift | None
-    """`None` if there are too few rows to measure it."""
-    unlabelled_rows_left_out: int = 0
-    """Rows whose label is not known yet. They count for the drift, but not for the figures."""
-    incomplete_rows_left_out: int = 0
-    """Rows whose windows were not yet full, because the table has too little before them."""
-    repeated_rows_left_out: int = 0
-    rules_version: str | None = None
-    """If it is set, the alerts are those of the model and these rules together."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields that `fraudstream evaluate --json` prints."""
-        return {
-            "model": {"name": self.card.name, "version": self.card.version},
-            "threshold": self.card.threshold,
-            "review_cost": self.card.review_cost,
-            **({"rules_version": self.rules_version} if self.rules_version else {}),
-            "rows": self.rows,
-            "learnt_rows_left_out": self.learnt_rows_left_out,
-            "unlabelled_rows_left_out": self.unlabelled_rows_left_out,
-            "incomplete_rows_left_out": self.incomplete_rows_left_out,
-            "repeated_rows_left_out": self.repeated_rows_left_out,
-            **self.figures,
-            "drift": msgspec.to_builtins(self.drift),
-        }
-
-    def fields(self) -> Fields:
-        quality = figure_fields(self.figures) if self.figures else {}
-        rules: Fields = {"rules": f"version {self.rules_version}"} if self.rules_version else {}
-        return model_fields(self.card) | rules | quality | drift_fields(self.drift)
-
-    def _fields(self) -> Fields:
-        return self.fields() | {"rows": " ".join(self.left_out())}
-
-    def left_out(self) -> list[str]:
-        """A sentence for each reason why rows do not count."""
-        or_gap = " or which fall in a gap for its label delay" if self.card.history else ""
-        reasons = {
-            f"which the model learnt from{or_gap}": self.learnt_rows_left_out,
-            "which repeat an earlier transaction": self.repeated_rows_left_out,
-            f"whose windows were not yet full: {HISTORY_ADVICE}": self.incomplete_rows_left_out,
-        }
-        found = [f"Left out {n:,} of {self.rows:,} rows, {why}." for why, n in reasons.items() if n]
-        if not self.learnt_rows_left_out:
-            found.insert(0, f"The model learnt from none of these {self.rows:,} rows.")
-        return found
+    learnt: int
+    repeated: int
+    incomplete: int
+    unlabelled: int
+    early_reports: int
 
 
 def evaluate_model(
     model: OnnxModel,
     source: Source,
-    progress: Progress = lambda fraction, detail: None,
+    *,
     history: Source | None = None,
     rules: RulesFile | None = None,
+    period: TimeRange = TimeRange(),  # noqa: B008
 ) -> Evaluation:
-    """Read the table a batch at a time, keeping only the label, alert and amount of new rows."""
-    labels, scores, alerts, amounts = [], [], [], []
-    seen, left_out, unlabelled, drift_sample = 0, 0, 0, None
-    repeated = incomplete = 0
-    with score_table(Pipeline(model, rules), source, history=history) as (table, results):
-        for result in results:
-            rows, inputs = result.batch, result.inputs
-            if rows.labels is None and source.roles.label != NO_COLUMN:
-                raise FraudstreamError(
-                    f"{no_label(table.name)}, or give --label none to measure only drift"
-                )
-            new = ~model.learnt_from(inputs, rows.times)
-            left_out += int((~new).sum())
-            repeated += int((new & result.repeats).sum())
-            new &= ~result.repeats
-            incomplete += int((new & result.incomplete).sum())
-            new &= ~result.incomplete
-            if rows.labels is not None:
-                unlabelled += int((new & ~rows.has_label).sum())
-            if rows.labels is not None and (measured := new & rows.has_label).any():
-                labels.append(rows.labels[measured].astype(np.bool_))
-                scores.append(result.scores[measured])
-                alerts.append(result.alerts[measured])
-                if rows.amounts is not None:
-                    amounts.append(rows.amounts[measured])
-            more = DriftSample.of(model.card, inputs[new], result.scores[new])
-            drift_sample = more if drift_sample is None else drift_sample.plus(more)
-            seen += len(new)
-            progress(table.fraction_read(), f"{seen:,} rows")
-    if left_out == seen:
-        cause = f"the model learnt from all {seen:,} rows of" if seen else "there are no rows in"
+    """The backtest of one set-up."""
+    setups = [Setup(model, model.card.name, rules)]
+    return run_backtest(setups, source, history=history, period=period).evaluations[0]
+
+
+def run_backtest(
+    setups: Sequence[Setup],
+    source: Source,
+    *,
+    history: Source | None = None,
+    period: TimeRange = TimeRange(),  # noqa: B008
+    metric: str = METRICS[0],
+    progress: Progress = lambda fraction, detail: None,
+) -> Backtest:
+    """The rows before the period, and those of `history`, only fill the windows."""
+    if metric not in METRICS:
+        raise UsageError(f"--metric is '{metric}': choose from {', '.join(METRICS)}")
+    tables = score_setups(setups, source, history, period, progress)
+    shared = _shared_rows([table.rows for table in tables], source.name)
+    fair, counts = _fair_rows(shared, source.name)
+    judged = [rows[fair] for rows in shared]
+    evaluations = tuple(map(partial(_evaluation, counts), setups, tables, judged))
+    resampled, found = _compare(judged, metric, source.name) if len(setups) > 1 else (None, ())
+    has_calendar = tables[0].has_calendar
+    result = Backtest(source.name, evaluations, found, metric, resampled, (*judged,), has_calendar)
+    for sentence in result.left_out():
+        log.log(logging.WARNING if "no label yet" in sentence else logging.INFO, "%s", sentence)
+    return result
+
+
+def _shared_rows(scored: list[ScoredRows], name: str) -> list[ScoredRows]:
+    """The rows that every set-up could read, with the times, amounts and cards that any has."""
+    if any(not np.array_equal(rows.positions, scored[0].positions) for rows in scored):
+        positions = reduce(np.intersect1d, (rows.positions for rows in scored))
+        if not len(positions):
+            raise FraudstreamError(f"no row of {name} in this period can be read by every set-up")
+        scored = [rows[np.isin(rows.positions, positions)] for rows in scored]
+    if any(not np.array_equal(rows.labels, scored[0].labels) for rows in scored):  # type: ignore[arg-type]
+        raise UsageError("the models were trained on different labels: choose one with --label")
+    found = {
+        column: next((each for rows in scored if (each := getattr(rows, column)) is not None), None)
+        for column in ("times", "amounts", "cards")
+    }
+    return [replace(rows, **found) for rows in scored]  # type: ignore[arg-type]
+
+
+def _fair_rows(scored: list[ScoredRows], name: str) -> tuple[Flags, RowCounts]:
+    first, nothing = scored[0], np.zeros(len(scored[0]), np.bool_)
+    reasons = [
+        np.any([rows.learnt for rows in scored], axis=0),
+        np.any([rows.repeats for rows in scored], axis=0),
+        np.any([rows.incomplete for rows in scored], axis=0),
+        nothing if first.labels is None else first.labels == UNKNOWN_LABEL,
+        nothing if first.labels is None else early_reports(first.labels, first.times),
+    ]
+    fair, left_out = ~nothing, []
+    for reason in reasons:
+        left_out.append(int((fair & reason).sum()))
+        fair &= ~reason
+    counts = RowCounts(len(first), *left_out)
+    if counts.learnt == counts.rows:
+        who = "the model" if len(scored) == 1 else "a model"
         raise FraudstreamError(
-            f"{cause} {table.name}: evaluate it on labelled rows that it has not seen"
+            f"{who} learnt from all {counts.rows:,} rows of {name}: "
+            "evaluate it on labelled rows that it has not seen"
         )
-    if incomplete and left_out + repeated + incomplete == seen:
+    if counts.incomplete and counts.learnt + counts.repeated + counts.incomplete == counts.rows:
         raise FraudstreamError(
-            f"none of the {incomplete:,} new rows of {table.name} has the history that the "
+            f"none of the {counts.incomplete:,} new rows of {name} has the history that the "
             f"model's windows need, so any figure would be wrong: {HISTORY_ADVICE}"
         )
-    drift = drift_sample.drift() if drift_sample else None
-    figures: Figures = {}
-    if labels:
-        figures = measure(
-            np.concatenate(labels),
-            np.concatenate(scores),
-            np.concatenate(alerts),
-            np.concatenate(amounts) if amounts else None,
-        )
-    found = Evaluation(
-        model.card,
-        seen,
-        left_out,
-        figures,
-        drift,
-        unlabelled,
-        incomplete,
-        repeated,
-        rules.version if rules else None,
+    return fair & (first.labels is not None), counts
+
+
+def _evaluation(
+    counts: RowCounts, setup: Setup, table: ScoredTable, rows: ScoredRows
+) -> Evaluation:
+    card, rules = setup.model.card, setup.rules
+    tables = DecisionTables(rows, rules.toml.content.rule if rules else ()) if len(rows) else None
+    return Evaluation(
+        setup.name,
+        card,
+        *counts,
+        figures=measure(rows.frauds, rows.scores, rows.alerts, rows.amounts) if tables else {},
+        drift=table.drift_sample.drift(),
+        rules_version=rules.version if rules else None,
+        rules=tables.rules() if tables else (),
+        thresholds=tables.thresholds(card) if tables else (),
     )
-    for sentence in found.left_out():
-        log.info("%s", sentence)
-    if unlabelled:
-        log.warning(
-            "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{seen:,}"
+
+
+def _compare(
+    judged: list[ScoredRows], metric: str, name: str
+) -> tuple[str, tuple[dict[str, Difference], ...]]:
+    if not len(judged[0]):
+        raise FraudstreamError(
+            f"{name} has no labelled row that is new to every model, so the set-ups cannot be "
+            "compared: give later transactions whose outcomes are known"
         )
-    return found
+    bootstrap = PairedBootstrap(judged[0])
+    first, *others = map(bootstrap.resample, judged)
+    if metric not in first:
+        needs = "an amount" if metric == "amount_caught" else "both frauds and genuine rows"
+        raise FraudstreamError(f"{metric} needs {needs} in {name}: choose another --metric")
+    return bootstrap.unit, tuple(differences(first, other) for other in others)

@@ -1,0 +1,96 @@
+"""Runs several pipelines on the same batches, so that what they share is computed once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from fraudstream.batch.batch import Batch
+from fraudstream.batch.names import fold
+from fraudstream.model.card import ModelCard
+from fraudstream.pipeline.pipeline import BatchResult, Pipeline
+
+if TYPE_CHECKING:
+    from fraudstream.features.store import FeatureStore
+    from fraudstream.features.values import WindowValues
+    from fraudstream.pipeline.rules.rule_set import RuleSet
+
+
+@dataclass(frozen=True)
+class PipelineGroup:
+    """Pipelines that can share one reading of a table and one feature store."""
+
+    pipelines: list[Pipeline]
+
+    @property
+    def cards(self) -> list[ModelCard]:
+        return [pipeline.model.card for pipeline in self.pipelines]
+
+    @property
+    def rule_sets(self) -> list["RuleSet"]:
+        return [pipeline.rules for pipeline in self.pipelines if pipeline.rules]
+
+    @property
+    def needs_store(self) -> bool:
+        return any(pipeline.window_plan for pipeline in self.pipelines)
+
+    def new_store(self) -> "FeatureStore":
+        """A store with the windows of all pipelines."""
+        from fraudstream.features.store import FeatureStore
+
+        plans = [plan for pipeline in self.pipelines if (plan := pipeline.window_plan)]
+        return FeatureStore(
+            replace(
+                plans[0],
+                definitions=tuple(dict.fromkeys(each for p in plans for each in p.definitions)),
+                slots={name: slot for plan in plans for name, slot in plan.slots.items()},
+                of_rules=tuple(dict.fromkeys(each for plan in plans for each in plan.of_rules)),
+            )
+        )
+
+    def run(
+        self, batch: Batch, windows: "WindowValues | None", store: "FeatureStore | None"
+    ) -> list[BatchResult]:
+        """`windows` were read from `store`. Each result says where its own model's are not full."""
+        results = []
+        for pipeline in self.pipelines:
+            own = None
+            if windows and store and (plan := pipeline.window_plan):
+                assert batch.times is not None
+                own = replace(windows, incomplete=batch.times < store.complete_from(plan=plan))
+            results.append(pipeline.run(batch, own))
+        return results
+
+
+def group_pipelines(pipelines: Iterable[Pipeline]) -> list[PipelineGroup]:
+    """Pipelines that would read a table in different ways go into different groups."""
+    groups: list[list[Pipeline]] = []
+    for pipeline in pipelines:
+        fitting = (each for each in groups if all(_read_alike(pipeline, other) for other in each))
+        if (group := next(fitting, None)) is None:
+            groups.append(group := [])
+        group.append(pipeline)
+    return list(map(PipelineGroup, groups))
+
+
+def _read_alike(first: Pipeline, second: Pipeline) -> bool:
+    ours, theirs = _fields(first), _fields(second)
+    return _settings(first) == _settings(second) and all(
+        ours[name] == theirs[name] for name in ours.keys() & theirs.keys()
+    )
+
+
+def _settings(pipeline: Pipeline) -> object:
+    card = pipeline.model.card
+    return (
+        replace(card.roles, drop=()),
+        card.fields.clock,
+        card.history and card.history.label_delay,
+    )
+
+
+def _fields(pipeline: Pipeline) -> dict[str, object]:
+    columns = pipeline.model.card.fields.columns
+    of_model: dict[str, object] = {
+        fold(c.name): (c.name, c.value_kind, c.optional) for c in columns
+    }
+    return of_model | {fold(name): (name, kind) for name, kind in pipeline.rule_fields.items()}
