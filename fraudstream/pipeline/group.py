@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from fraudstream.batch.batch import Batch
 from fraudstream.batch.names import fold
 from fraudstream.model.card import ModelCard
-from fraudstream.pipeline.pipeline import BatchResult, Pipeline
+from fraudstream.model.scoring import OnnxModel
+from fraudstream.pipeline.pipeline import BatchResult, Pipeline, Scored
 
 if TYPE_CHECKING:
     from fraudstream.features.store import FeatureStore
@@ -52,12 +53,15 @@ class PipelineGroup:
     ) -> list[BatchResult]:
         """`windows` were read from `store`. Each result says where its own model's are not full."""
         results = []
+        scored: dict[OnnxModel, Scored] = {}
         for pipeline in self.pipelines:
             own = None
             if windows and store and (plan := pipeline.window_plan):
                 assert batch.times is not None
                 own = replace(windows, incomplete=batch.times < store.complete_from(plan=plan))
-            results.append(pipeline.run(batch, own))
+            if pipeline.model not in scored:
+                scored[pipeline.model] = pipeline.score(batch, own)
+            results.append(pipeline.decide(batch, scored[pipeline.model], own))
         return results
 
 

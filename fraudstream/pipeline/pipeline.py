@@ -5,7 +5,7 @@ Kafka, files or terminals.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
     from fraudstream.pipeline.rules.rule_set import RuleSet
 
 NO_SCORE = Fault("no-score", "the values are so extreme that the model gives no finite score")
+
+
+class Scored(NamedTuple):
+    inputs: Inputs
+    scores: Floats
+    derived: Floats | None
 
 
 @dataclass(frozen=True)
@@ -117,12 +123,19 @@ class Pipeline:
 
     def run(self, batch: Batch, windows: "WindowValues | None" = None) -> BatchResult:
         """Score a batch and decide on it. With a `window_plan`, it needs the batch's `windows`."""
-        card, derived, derived_inputs = self.model.card, None, None
+        return self.decide(batch, self.score(batch, windows), windows)
+
+    def score(self, batch: Batch, windows: "WindowValues | None") -> Scored:
+        """The first half of `run`. Pipelines that have the same model can share its result."""
+        derived, derived_inputs = None, None
         if self._features:
             derived = self._features.values(batch, windows)
             derived_inputs = self._to_inputs(derived)
-        inputs = to_inputs(card.features, batch, derived_inputs)
-        scores = self.model.score(inputs)
+        inputs = to_inputs(self.model.card.features, batch, derived_inputs)
+        return Scored(inputs, self.model.score(inputs), derived)
+
+    def decide(self, batch: Batch, scored: Scored, windows: "WindowValues | None") -> BatchResult:
+        card, (inputs, scores, derived) = self.model.card, scored
         amounts = None if card.review_cost is None else batch.amounts
         decisions = decide(scores, amounts, card.threshold, card.review_cost)
         if windows:

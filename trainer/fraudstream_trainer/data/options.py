@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fraudstream.batch.numbers import parse_number
-from fraudstream.batch.times import clock_of_numbers
+from fraudstream.batch.time_range import option_seconds
 from fraudstream.errors import UsageError
 from fraudstream.features.spec import DEFAULT_LABEL_DELAY
 from fraudstream.tables import Table
@@ -33,13 +32,4 @@ class DataOptions:
             return None
         if table.roles.time is None:
             raise UsageError(f"--train-from needs the time column of {table.name}: give --time")
-        number = parse_number(self.train_from, ".")
-        if not table.clock.calendar:
-            seconds, expected = number, f"a number, as in column {table.roles.time}"
-        elif number is not None and (clock := clock_of_numbers(number)).calendar:
-            return clock.seconds(number)
-        else:
-            seconds, expected = table.clock.seconds(self.train_from), "a date such as 2024-01-31"
-        if seconds is None:
-            raise UsageError(f"--train-from {self.train_from}: give {expected}")
-        return seconds
+        return option_seconds("--train-from", self.train_from, table.clock)
