@@ -75,6 +75,9 @@ def _refuse_writes(lane, topic):
     finally:
         ask(lane, lambda admin: lane.topics.limit_size(admin, topic, 1_048_588))
     time.sleep(3)
+    for scorer in lane.scorers:
+        if refusal in lane.said(scorer):
+            scorer.wait(90)  # On a busy machine, it can take long to exit after saying why.
     lane.replace_the_dead(expected=True)
 
 
