@@ -51,12 +51,14 @@ def parse(
     other_columns: bool = True,
     stateful: bool = False,
     lists: Collection[str] | None = None,
+    tables: Collection[str] = (),
 ) -> Expression:
     """Check an expression, or raise `ExpressionError`.
 
     `convert` reads its literals, as `Rows.convert` does. `kind` is the result that is required.
     `columns` has the kinds of the known columns, with "any" where the context is to decide. Without
-    `other_columns`, any other column is refused. `lists` has the names that `in_list` may use.
+    `other_columns`, any other column is refused. `lists` has the names that `in_list` may use,
+    and `tables` those that `lookup` may use.
     """
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"The limit is {MAX_LENGTH:,} characters.", MAX_LENGTH)
@@ -64,7 +66,7 @@ def parse(
         raise ExpressionError("This character is not allowed.", invalid.start())
     from fraudstream.expressions.syntax import read_tree  # sqlglot is slow to import.
 
-    checker = _Checker(convert, columns or {}, other_columns, stateful, lists)
+    checker = _Checker(convert, columns or {}, other_columns, stateful, lists, tables)
     root = checker.check(read_tree(text), kind)
     _text_growth(root)
     return Expression(root)
@@ -77,6 +79,7 @@ class _Checker:
     other_columns: bool
     stateful: bool
     lists: Collection[str] | None
+    tables: Collection[str]
 
     def check(self, node: TreeNode, wanted: ExpressionKind, explicit: bool = False) -> TreeNode:
         """The node with all its kinds decided, converted to `wanted` unless that is "any"."""
@@ -194,6 +197,9 @@ class _Checker:
         if (is_stateful and not self.stateful) or ("list" in roles and self.lists is None):
             problem = f"{node.op} cannot be used here: only this transaction's values can."
             raise ExpressionError(problem, node.position)
+        if "table" in roles and not self.tables:
+            problem = f"{node.op} cannot be used here: only the features that train derives can."
+            raise ExpressionError(problem, node.position)
         inner = replace(self, stateful=False) if is_stateful else self
         pairs = zip(node.args, roles, strict=True)
         args = tuple(inner._argument(arg, role, node.kind) for arg, role in pairs)
@@ -225,6 +231,8 @@ class _Checker:
             if self._own_kind(node) in ("boolean", "time"):
                 return TreeNode("CONVERT", (self.check(node, "number"),), "id")
             return self.check(node, "text" if self._own_kind(node) == "text" else "id")
+        if role == "part":
+            return self.check(node, "text" if self._own_kind(node) == "text" else "number")
         if role == "value" or role in NOUNS:
             return self.check(node, result if role == "value" else cast(ExpressionKind, role))
         return self._constant(node, role)
@@ -250,6 +258,8 @@ class _Checker:
             problem = f"Text in single quotes, of at most {MAX_PATTERN} characters, is needed here."
         elif role == "list" and text not in (self.lists or ()):
             problem = unknown_name("list", text, self.lists or ())
+        elif role == "table" and text not in self.tables:
+            problem = unknown_name("table", text, self.tables)
         else:
             return TreeNode("LITERAL", value=text, source=quote(text))
         raise ExpressionError(problem, node.position)

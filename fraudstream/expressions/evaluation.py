@@ -54,6 +54,7 @@ class Rows(Protocol):
     def convert(self, array: pa.Array, kind: ExpressionKind, /) -> Any: ...
     def window(self, call: WindowCall, /) -> Any: ...
     def in_list(self, name: str, ids: pa.Array, /) -> Any: ...
+    def lookup(self, table: str, /, *parts: Any) -> Any: ...
 
 
 class Evaluator:
@@ -160,6 +161,8 @@ class _Program:
             if args[0].kind == kind or (args[0].kind, kind) in SAME_VALUES:
                 return self.value(args[0])
             return self._ask("convert", kind, self.arrow(args[0]), self._constant(kind))
+        if op == "lookup":
+            return self._ask(op, kind, self._literal(args[0]), *map(self.value, args[1:]))
         if op == "coalesce":
             return self._fold(_coalesce if floats else pc.coalesce, self._operands(args))
         if op == "nullif":

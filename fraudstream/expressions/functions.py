@@ -28,7 +28,8 @@ class Function:
 
     - value: any kind, which all such arguments share.
     - key: a value that is compared as ids are. entity: a key, or several in parentheses.
-    - window, n, quartile, list, pattern, position, count: a constant, which `checking` describes.
+    - part: a number or a text, as a part of the key of a lookup table.
+    - window, n, quartile, list, table, pattern, position, count: a constant. See `checking`.
     """
 
     parameters: str
@@ -104,6 +105,7 @@ FUNCTIONS = {
     "coalesce": Function("value value...", "any"),
     "nullif": Function("value value", "any"),
     "in_list": Function("id list", "boolean"),
+    "lookup": Function("table part...", "number"),
     "abs": Function("number", "number", np.abs),
     "round": Function("number count?", "number", _finite(_round)),
     "floor": Function("number", "number", np.floor),
@@ -137,8 +139,10 @@ STATEFUL_FUNCTIONS = {
     "window_max": Function("number entity window", "number"),
     "window_distinct": Function("key entity window", "number"),
     "previous": Function("value entity n?", "any"),
-    "seconds_since": Function("entity", "number"),
+    "seconds_since": Function("entity n?", "number"),
     "recent_quartile": Function("number entity window quartile", "number"),
+    "recent_max": Function("number entity window", "number"),
+    "seconds_since_outlier": Function("number entity window", "number"),
     "recent_outliers": Function("number entity window", "number"),
     "known_outcomes": Function("entity window", "number"),
     "known_frauds": Function("entity window", "number"),

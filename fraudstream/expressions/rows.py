@@ -59,6 +59,9 @@ class CellRows:
     def in_list(self, name: str, ids: pa.Array, /) -> Any:
         raise NotImplementedError("These rows have no lists.")
 
+    def lookup(self, table: str, /, *parts: Any) -> Any:
+        raise NotImplementedError("These rows have no lookup tables.")
+
     def _read(
         self, cells: Cells, kind: ExpressionKind, path: ColumnPath | None, validator: Validator
     ) -> Any:

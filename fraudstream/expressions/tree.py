@@ -67,6 +67,11 @@ class Expression:
         found = (node.args[1].value for node in self.root.walk() if node.op == "in_list")
         return tuple(dict.fromkeys(found))
 
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        found = (node.args[0].value for node in self.root.walk() if node.op == "lookup")
+        return tuple(dict.fromkeys(found))
+
 
 @dataclass(frozen=True)
 class WindowCall:

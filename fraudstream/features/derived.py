@@ -1,7 +1,7 @@
 """A model's derived features: their values for a batch, and the inputs that those become."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -13,8 +13,9 @@ from fraudstream.batch.validation import Validator
 from fraudstream.errors import FraudstreamError
 from fraudstream.expressions import Expression, ExpressionError, ExpressionKind, converter, parse
 from fraudstream.features.inputs import Inputs
+from fraudstream.features.lookups import Lookups
 from fraudstream.features.plan import WindowPlan, released_features
-from fraudstream.features.spec import DEFAULT_LABEL_DELAY, HistorySpec
+from fraudstream.features.spec import HistorySpec
 from fraudstream.features.values import ValueReader, WindowRows, WindowValues, hash_texts, on_hashes
 from fraudstream.features.windows.events import as_numbers
 from fraudstream.features.windows.released import thousandths
@@ -32,20 +33,20 @@ class DerivedFeatures(Protocol):
 
 
 class ExpressionFeatures:
-    def __init__(
-        self,
-        expressions: Mapping[str, Expression],
-        clock: Clock,
-        label_delay: float = DEFAULT_LABEL_DELAY,
-        warm_up: float = math.inf,
-    ) -> None:
-        self.expressions = dict(expressions)
-        self.plan = WindowPlan.of(expressions.values(), label_delay, clock, warm_up)
-        self._reader = ValueReader(map(on_hashes, expressions.values()), clock)
-        self._validator = Validator(clock)
+    def __init__(self, expressions: Collection[Expression], plan: WindowPlan) -> None:
+        self.plan, self._lookups = plan, Lookups(plan.tables)
+        self._reader = ValueReader(map(on_hashes, expressions), plan.clock)
+        self._validator = Validator(plan.clock)
 
-    def values(self, batch: Batch, windows: WindowValues | None) -> Floats:
-        columns = self._reader.read(batch, WindowRows(batch, self._validator, windows))
+    def values(
+        self,
+        batch: Batch,
+        windows: WindowValues | None,
+        lookups: Callable[..., Floats] | None = None,
+    ) -> Floats:
+        """Training gives its own `lookups`, so that no row is scored with its own label."""
+        rows = WindowRows(batch, self._validator, windows, lookups=lookups or self._lookups)
+        columns = self._reader.read(batch, rows)
         return np.array([as_numbers(each) if each.dtype == np.uint64 else each for each in columns])
 
 
@@ -69,28 +70,38 @@ def features_of(card: ModelCard) -> DerivedFeatures | None:
     clock, history = card.features.clock or Clock(), card.history
     if isinstance(history, HistorySpec):
         return FixedHistoryFeatures(history, clock)
-    if card.derived is None:
+    if (spec := card.derived) is None:
         return None
-    expressions = {}
-    for name, text in card.derived.expressions.items():
+
+    def parsed(name: str, text: str) -> Expression:
         try:
-            expressions[name] = parse_feature(text, card.derived.kinds, clock, bool(history))
+            return parse_feature(text, spec.kinds, clock, bool(history), spec.tables)
         except ExpressionError as error:
             raise FraudstreamError(
                 f"the feature {name!r} of model {card.name} cannot be computed ({error.problem}): "
                 "upgrade fraudstream, or train the model again"
             ) from error
-    if history is None:
-        return ExpressionFeatures(expressions, clock)
-    return ExpressionFeatures(expressions, clock, history.label_delay, history.warm_up)
+
+    expressions = [parsed(name, text) for name, text in spec.expressions.items()]
+    plan = WindowPlan(clock=clock)
+    if history is not None:
+        plan = WindowPlan.of(expressions, history.label_delay, clock, history.warm_up)
+        plan = replace(plan.keeping(parsed(text, text) for text in spec.stored), keep=history.keep)
+    return ExpressionFeatures(expressions, replace(plan, tables=spec.tables))
 
 
 def parse_feature(
-    text: str, kinds: Mapping[str, ExpressionKind], clock: Clock, stateful: bool = True
+    text: str,
+    kinds: Mapping[str, ExpressionKind],
+    clock: Clock,
+    stateful: bool = True,
+    tables: Collection[str] = (),
 ) -> Expression:
     """Check a feature that may read the fields in `kinds`, or raise `ExpressionError`."""
     convert = converter(Validator(clock))
-    expression = parse(text, convert, columns=kinds, other_columns=False, stateful=stateful)
+    expression = parse(
+        text, convert, columns=kinds, other_columns=False, stateful=stateful, tables=tables
+    )
     if any(len(path) > 1 for path, _ in expression.columns):
         raise ExpressionError("A feature cannot read a nested field. Name it in a --mapping file.")
     on_hashes(expression)

@@ -9,7 +9,8 @@ from typing import Self
 from fraudstream.batch.times import Clock
 from fraudstream.expressions import Expression, WindowCall
 from fraudstream.expressions.tree import TreeNode
-from fraudstream.features.spec import DAY, DEFAULT_LABEL_DELAY, HistorySpec
+from fraudstream.features.computed_slots import slot_of, sources_of
+from fraudstream.features.spec import DAY, DEFAULT_LABEL_DELAY, HistorySpec, LookupTable
 from fraudstream.features.windows.definitions import Definition
 from fraudstream.features.windows.released import ReleasedFeatures
 
@@ -33,6 +34,11 @@ class WindowPlan:
     """The definitions that rules use. The store says for each of them where it is not yet full."""
     only_of_rules: frozenset[Definition] = frozenset()
     """These have no bearing on whether the model's windows are full."""
+    computed: Mapping[str, Expression] = field(default_factory=dict)
+    """The slots that are not stored, but computed from `slots` with the lookup `tables`."""
+    tables: Mapping[str, LookupTable] = field(default_factory=dict)
+    keep: float = 0.0
+    """Transactions are kept for this many seconds, even if no window needs them."""
 
     @classmethod
     def of(
@@ -45,7 +51,10 @@ class WindowPlan:
         calls = [call for expression in expressions for call in expression.windows]
         parts = [part for call in calls for part in (*call.entity, call.value) if part]
         definitions = tuple(dict.fromkeys(map(definition_of, calls)))
-        return cls(definitions, {slot_of(p): p for p in parts}, label_delay, clock, warm_up)
+        computed = {slot_of(part): part for part in parts if part.tables}
+        stored = [each for part in parts for each in (sources_of(part) if part.tables else [part])]
+        slots = {slot_of(each): each for each in stored}
+        return cls(definitions, slots, label_delay, clock, warm_up, computed=computed)
 
     @classmethod
     def of_released(cls, spec: HistorySpec, clock: Clock) -> Self:
@@ -90,11 +99,6 @@ class WindowPlan:
     def history_for(self, definition: Definition) -> float:
         """How many seconds of transactions fill the definition's window."""
         return definition.reach + self.label_delay * definition.uses_outcomes
-
-
-def slot_of(expression: Expression) -> str:
-    """Stored state uses these names."""
-    return f"{expression.kind}:{expression.text}"
 
 
 def definition_of(call: WindowCall) -> Definition:

@@ -9,6 +9,8 @@ from fraudstream.batch.schema import Column
 HOUR = 3600.0
 DAY = 24 * HOUR
 DEFAULT_LABEL_DELAY = 7 * DAY
+OUTCOME_WAIT = 30 * DAY
+"""An outcome that has only an id finds its transaction for this long."""
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -18,6 +20,21 @@ FieldKind = Literal["number", "text", "boolean", "time", "id"]
 
 class _Spec(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+
+class LookupTable(_Spec):
+    """A number for each key. The keys are hashes from `lookups.lookup_keys`, in rising order."""
+
+    keys: tuple[Annotated[int, Field(ge=0, lt=2**53)], ...]
+    values: tuple[float, ...]
+    default: float
+    """For any other key."""
+
+    @model_validator(mode="after")
+    def _has_a_value_for_each_key(self) -> Self:
+        if len(self.keys) != len(self.values) or list(self.keys) != sorted(self.keys):
+            raise ValueError("the keys must be in rising order, and each needs one value")
+        return self
 
 
 class DerivedSpec(_Spec):
@@ -31,6 +48,11 @@ class DerivedSpec(_Spec):
     """Those of the fields that are neither inputs nor entities."""
     columns: tuple[Column, ...]
     """How each feature becomes inputs."""
+    tables: dict[str, LookupTable] = {}
+    """What `lookup` reads, by name."""
+    stored: tuple[str, ...] = ()
+    """Expressions whose values the feature store keeps, even if no feature of this model needs
+    them. A model that is trained later may choose other features."""
 
     @model_validator(mode="after")
     def _describes_each_feature(self) -> Self:
@@ -52,6 +74,8 @@ class WindowSpec(_Spec):
     """A transaction without an outcome counts as genuine this long after it."""
     warm_up: Annotated[float, Field(ge=0)]
     """How much history a row needs. It is less than the windows if the training file was short."""
+    keep: Annotated[float, Field(ge=0)] = 0.0
+    """For how many seconds at least the store keeps transactions, for the models that follow."""
 
 
 class HistorySpec(_Spec):

@@ -5,11 +5,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fraudstream.batch.batch import Batch, Indexes, Selection, Texts
+from fraudstream.features.computed_slots import ComputedSlot
+from fraudstream.features.lookups import Lookups
 from fraudstream.features.migrated_cards import MigratedCards
 from fraudstream.features.plan import THOUSANDTHS, WindowPlan
 from fraudstream.features.values import ValueReader, WindowValues
@@ -20,6 +22,7 @@ from fraudstream.features.windows.store import WindowStore
 
 LIVE_RUN = 0
 """The hash of the run of messages that name none."""
+ROWS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class FeatureStore:
         """Events are kept for `keep` seconds even if no window needs them."""
         self.runs: dict[int, WindowStore] = {}
         """By the hash of the run's name. Delete an entry to forget that run."""
-        self.plan, self._keep = plan, keep
+        self.plan, self._keep = plan, max(keep, plan.keep)
         self._migrated: dict[int, MigratedCards] = {}
         self.define(plan)
 
@@ -59,9 +62,14 @@ class FeatureStore:
         """Change the windows. New ones are filled from the events that are kept."""
         if plan.label_delay != self.plan.label_delay:
             raise ValueError("another label delay needs a new store")
+        is_new = (plan.computed, plan.tables) != (self.plan.computed, self.plan.tables)
         self.plan, self._reader = plan, ValueReader(plan.slots.values(), plan.clock)
+        lookups = Lookups(plan.tables)
+        self._computed = {name: ComputedSlot(each, lookups) for name, each in plan.computed.items()}
         for store in self.runs.values():
             store.define(plan.definitions)
+            if is_new:
+                self._compute_again(store)
 
     def add(self, batch: Batch, fallback_ids: Keys | None = None) -> AddedRows:
         """Add transactions. Where rows can lack an id, `fallback_ids` must tell them apart."""
@@ -74,14 +82,20 @@ class FeatureStore:
         for run, part in _by_run(runs):
             if run in self._migrated:
                 self._add_migrated(run, batch.field(batch.roles.entities[0])[part])
-            rows[part], repeats[part] = self.run(run).add(events[part])
+            rows[part], repeats[part] = self.run(run).add(self._with_computed(events[part]))
         return AddedRows(events, runs, rows, repeats)
 
     def restore(self, run: int, events: Events) -> None:
         """Add events from a changelog, in any order."""
-        self.run(run).add(events)
+        self.run(run).add(self._with_computed(events))
         if len(events) and not events.ids.any() and len(events.keys) == 1:
             self._migrated.setdefault(run, MigratedCards()).hold(events)
+
+    def overwrite(self, added: AddedRows, slot: str, values: Floats) -> None:
+        """Give these rows other values in a computed slot. Only training needs this."""
+        for run, part in _by_run(added.runs):
+            sources = self._computed[slot].sources
+            self.runs[run].set_values(slot, added.rows[part], values[part], sources)
 
     def add_outcomes(self, batch: Batch, known_at: Floats) -> None:
         """Add the labels of a batch. Each row needs an id; any of its fields may be missing."""
@@ -142,6 +156,22 @@ class FeatureStore:
                 plan.definitions, label_delay=plan.label_delay, keep=self._keep
             )
         return self.runs[run]
+
+    def _with_computed(self, events: Events) -> Events:
+        computed = {
+            name: slot.values(events)
+            for name, slot in self._computed.items()
+            if slot.can_read(events)
+        }
+        return replace(events, values={**events.values, **computed}) if computed else events
+
+    def _compute_again(self, store: WindowStore) -> None:
+        for first in range(0, len(store) if self._computed else 0, ROWS_AT_ONCE):
+            rows = np.arange(first, min(first + ROWS_AT_ONCE, len(store)))
+            events = store.events(rows)
+            for name, slot in self._computed.items():
+                if slot.can_read(events):
+                    store.set_values(name, rows, slot.values(events), slot.sources)
 
     def _add_migrated(self, run: int, cards: Texts) -> None:
         store, migrated = self.run(run), self._migrated[run]

@@ -4,7 +4,7 @@ The store keeps a text only as its hash. So the text that `previous` gives can b
 another, or be a feature, but no function can take it apart.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,9 +57,14 @@ class WindowRows(BatchRows):
         validator: Validator,
         windows: WindowValues | None,
         others: dict[str, NDArray[Any]] | None = None,
+        lookups: Callable[..., Floats] | None = None,
     ) -> None:
         super().__init__(batch, validator, others)
-        self._windows, self._clock = windows, validator.clock
+        self._windows, self._clock, self._lookups = windows, validator.clock, lookups
+
+    def lookup(self, table: str, /, *parts: Any) -> Any:
+        assert self._lookups is not None
+        return self._lookups(table, *parts)
 
     def window(self, call: WindowCall, /) -> Any:
         if call.function == HASH and call.value:

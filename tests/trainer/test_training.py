@@ -95,9 +95,10 @@ def test_classes_that_do_not_overlap_are_not_calibrated_to_certainty():
     assert calibrate(logits, labels).probabilities(logits)[0] == pytest.approx(0.9)
 
 
-def test_a_model_that_ranks_backwards_is_refused():
+def test_a_model_that_ranks_backwards_is_refused(split):
+    backwards = replace(split.validation, inputs=-split.validation.inputs)
     with pytest.raises(FraudstreamError, match="does not rank frauds above"):
-        calibrate(np.arange(100.0), np.arange(100) < 20)
+        train_model(replace(split, validation=backwards), "linear", 0)
 
 
 def test_probabilities_keep_their_order_where_float32_would_tie_them():

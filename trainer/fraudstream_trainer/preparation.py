@@ -36,6 +36,7 @@ def prepare_split(
 ) -> Split:
     """Read and split the table, and log what was decided about its columns and rows."""
     dataset = read_dataset(source, progress, options.data)
+    progress(None, "deriving features")
     split = split_dataset(dataset, options.test_fraction, options.seed, options.split)
     _log_decisions(split)
     if dataset.times is None and options.split is None:

@@ -1,10 +1,12 @@
 """From a split to a model file: fit, calibrate, export, verify, choose the threshold, describe."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudstream.batch.schema import Schema
 from fraudstream.errors import FraudstreamError
 from fraudstream.model.card import FORMAT_VERSION, Figures, ModelCard, Training
 from fraudstream.model.file import BLANK_VERSION
@@ -13,6 +15,7 @@ from fraudstream.pipeline.decisions import decide
 from fraudstream_trainer import models
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.data.splits import Split
+from fraudstream_trainer.evaluation.baselines import no_better_than_chance, require_skill
 from fraudstream_trainer.evaluation.metrics import measure
 from fraudstream_trainer.evaluation.thresholds import (
     Policy,
@@ -23,6 +26,8 @@ from fraudstream_trainer.evaluation.thresholds import (
 from fraudstream_trainer.export import model_file as export
 from fraudstream_trainer.export.reference import describe
 from fraudstream_trainer.learning.calibration import calibrate
+
+log = logging.getLogger("fraudstream.training")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ def train_model(
             f"training on {training.name} overflowed: look for extreme values in its columns"
         )
     calibration = calibrate(logits, validation.labels)
+    if calibration.slope <= 0:
+        raise no_better_than_chance(training, validation.labels, logits)
 
     def onnx_scores(model: models.FittedModel, block: Dataset) -> NDArray[np.float64]:
         native = calibration.probabilities(model.native_logits(block.inputs))
@@ -82,8 +89,12 @@ def train_model(
     if fitted.refit is not None:
         shipped = fitted.refit()
         onnx_scores(shipped, validation)  # Its export must pass the check too.
+    scored = [(validation, validation_scores)]
     if split.test is not None:
-        metrics["test"] = figures(split.test, onnx_scores(shipped, split.test))
+        scored.append((split.test, onnx_scores(shipped, split.test)))
+        metrics["test"] = figures(*scored[-1])
+    if shortcoming := require_skill(training, scored):
+        log.warning("%s", shortcoming)
 
     learnt = [training, validation]
     if fitted.refit is not None and split.gap is not None:
@@ -112,6 +123,9 @@ def train_model(
             rows=sum(map(len, learnt)),
             frauds=sum(block.frauds for block in learnt),
             last_time=max((float(each.max()) for each in times), default=None),
+            candidates=shipped.candidates,
+            importances=_importances(training, shipped.gains),
+            shortcoming=shortcoming,
         ),
         metrics=metrics,
         reference=describe(training, validation_scores),
@@ -120,3 +134,15 @@ def train_model(
     learnt_rows = RowSet.of(own, np.concatenate(times) if training.spec else None)
     content = export.model_file(export.calibrated(shipped.graph, calibration), card, learnt_rows)
     return TrainedModel(content, fitted, validation_scores)
+
+
+def _importances(training: Dataset, gains: NDArray[np.float64] | None) -> dict[str, float]:
+    """Each column's share of the gain. The inputs of one category count together."""
+    if gains is None or not gains.any():
+        return {}
+    schema = Schema(
+        training.features.columns + (training.derived.columns if training.derived else ())
+    )
+    shares = [round(float(gains[span].sum() / gains.sum()), 4) for span in schema.spans]
+    ranked = sorted(zip(schema.names, shares, strict=True), key=lambda each: -each[1])
+    return {name: share for name, share in ranked if share}

@@ -61,7 +61,10 @@ def train(
         show_json({"out": str(out), **card.model_dump(mode="json", exclude={"reference"})})
     else:
         show_description(card_fields(card))
-    say(f"Wrote {out}. Stream it with: fraudstream score --model {shlex.quote(str(out))}")
+    if card.training.shortcoming:
+        say(f"Wrote {out}, but the model failed its check, so do not stream it.")
+    else:
+        say(f"Wrote {out}. Stream it with: fraudstream score --model {shlex.quote(str(out))}")
 
 
 def read_split(source: "Source", training: "TrainingOptions") -> "Split":

@@ -45,6 +45,10 @@ class EntityIndex:
             kernels.refresh(self.pool, table.numbers, column, tree, self._extents, everything)
         return self._trees[column]
 
+    def forget_sums(self, column: int) -> None:
+        """Call this when a column's values have changed."""
+        self._trees.pop(column, None)
+
     def insert(self, table: "EventTable", keys: Keys, rows: Integers) -> None:
         """The rows must be in order. Those without a key are left out."""
         if not keys.all():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fraudstream.features.spec import DAY
+from fraudstream.features.spec import DAY, OUTCOME_WAIT
 from fraudstream.features.windows.definitions import FUNCTIONS, Definition
 from fraudstream.features.windows.events import Events, Flags, Floats, Integers, Keys, Outcomes
 from fraudstream.features.windows.history import EntityHistory
@@ -41,7 +41,7 @@ class WindowStore:
         definitions: Iterable[Definition],
         *,
         label_delay: float = 7 * DAY,
-        outcome_wait: float = 30 * DAY,
+        outcome_wait: float = OUTCOME_WAIT,
         lateness: float = DAY,
         keep: float = 0.0,
     ) -> None:
@@ -91,6 +91,14 @@ class WindowStore:
         if table.size - size == len(rows):
             return Added(rows, np.zeros(len(rows), np.bool_))
         return Added(rows, rows <= np.maximum.accumulate(np.append(size - 1, rows[:-1])))
+
+    def events(self, rows: Integers) -> Events:
+        return self._table.events(rows)
+
+    def set_values(self, slot: str, rows: Integers, values: Floats, sources: Iterable[str]) -> None:
+        """Write a slot of kept events anew. It is as complete as the slots that it came from."""
+        self._table.set_values(slot, rows, values)
+        self._lacking_until[slot] = max(map(self._lacking_until.__getitem__, sources))
 
     def add_outcomes(self, outcomes: Outcomes) -> None:
         """Outcomes may come in any order, also before their transactions."""

@@ -53,6 +53,13 @@ class EventTable:
         for name, values in events.values.items():
             numbers[:, self.values[name]] = np.where(np.isfinite(values), values + 0.0, np.nan)
 
+    def set_values(self, name: str, rows: Integers, values: Floats) -> None:
+        if name not in self.values:
+            self.values[name] = self._new_column(NULL)
+        self.numbers[rows, self.values[name]] = values + 0.0
+        for index in self.indexes.values():
+            index.forget_sums(self.values[name])
+
     def events(self, rows: Integers) -> Events:
         cells = self.cells.take(rows, axis=0)
         numbers = cells.view(np.float64)

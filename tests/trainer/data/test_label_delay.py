@@ -14,9 +14,9 @@ from fraudstream_trainer import models
 from fraudstream_trainer.data.dataset import read_dataset
 from fraudstream_trainer.data.split_file import load_split, save_split
 from fraudstream_trainer.data.splits import split_dataset
+from fraudstream_trainer.models import logistic
 from fraudstream_trainer.training import train_model
 from tests.cards import payments
-from tests.trainer import made_up
 
 DELAY = 7 * DAY
 
@@ -50,7 +50,7 @@ def test_a_refit_gets_the_rows_of_the_first_gap_also_from_a_saved_split(
 
     def fit(name, context):
         contexts.append(context)
-        fitted = made_up.fit(context)
+        fitted = logistic.fit(context)
         return replace(fitted, refit=lambda: fitted)
 
     monkeypatch.setattr(models, "fit", fit)

@@ -70,6 +70,11 @@ def model(frame, tmp_path_factory):
     return train(frame, tmp_path_factory.mktemp("model"), OWN + WITH_HISTORY, entities=ENTITIES)
 
 
+def assert_same(found, expected):
+    """The last bit of a score depends on the row's place in its batch."""
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-14, atol=0)
+
+
 def from_messages(model, frame, tmp_path):
     """The scores and the shown values of the rows, sent as messages without outcomes."""
     model.save(tmp_path / "model.onnx")
@@ -101,7 +106,8 @@ def test_features_without_an_entity_read_fields_that_are_no_inputs(frame, tmp_pa
 
 
 def test_a_model_without_derived_features_keeps_format_1(frame):
-    assert fraudstream.train(frame, model="logistic", **ROLES).card.format_version == 1
+    plain = frame[[*ROLES.values(), "lat"]]
+    assert fraudstream.train(plain, model="logistic", **ROLES).card.format_version == 1
 
 
 def test_predict_gives_the_figures_of_training(model, frame):
@@ -141,14 +147,14 @@ def test_scores_do_not_depend_on_batches_or_on_the_order_of_rows(model, frame, m
     whole = model.predict(frame)
     assert model.predict(frame.sample(frac=1, random_state=0)).sort_index().equals(whole)
     monkeypatch.setattr(tables, "MAX_ROWS_AT_ONCE", 97)
-    assert model.predict(frame).equals(whole)
+    assert_same(model.predict(frame), whole)
 
 
 @pytest.mark.parametrize("overlaps", [False, True])
 def test_history_gives_the_scores_of_the_whole_file(model, frame, overlaps):
     cut = next(row for row in range(2500, 3000) if frame.paid_at[row] == frame.paid_at[row - 1])
     later = model.predict(frame[cut:], history=frame if overlaps else frame[:cut])
-    assert later.equals(model.predict(frame)[cut:])
+    assert_same(later, model.predict(frame)[cut:])
 
 
 def test_evaluate_leaves_out_rows_whose_windows_are_not_full(model, frame):
@@ -166,7 +172,8 @@ def test_evaluate_leaves_out_rows_whose_windows_are_not_full(model, frame):
 def test_a_repeated_transaction_counts_once_and_alerts_once(model, frame):
     twice = frame.loc[frame.index.repeat(2)]
     once, found = model.predict(frame), model.predict(twice)
-    assert once.alert.any() and found[::2].equals(once) and not found[1::2].alert.any()
+    assert_same(found[::2], once)
+    assert once.alert.any() and not found[1::2].alert.any()
     assert model.evaluate(twice).figures == model.evaluate(frame).figures
 
 

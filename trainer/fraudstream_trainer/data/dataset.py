@@ -48,8 +48,8 @@ class Dataset:
     """The fields that the schema is inferred from. A block of a split no longer has them."""
     derived: DerivedSpec | None = None
     """If set, the features that it defines are the last inputs."""
-    derived_values: "FeatureTable | None" = None
-    """What those inputs are made from. A block of a split no longer has it."""
+    feature_table: "FeatureTable | None" = None
+    """What features can be derived from. A block of a split no longer has it."""
     spec: WindowSpec | None = None
     """The history that the derived features need."""
     history_start: float = -math.inf
@@ -113,24 +113,31 @@ class Dataset:
         if self.candidates is None:
             return self
         schema, unused = infer_schema(self.batch, self.candidates, rows)
-        if not schema.columns and self.derived_values is None:
+        features = self.feature_table
+        if not schema.columns and not (features and (features.own or features.core)):
             why = "".join(f"; {name}: {why}" for name, why in list(unused.items())[:3])
             raise FraudstreamError(
                 f"{self.name} has no column to learn from{why}; check --drop and the other roles"
             )
-        columns, inputs, derived = schema.inputs, to_inputs(schema, self.batch), None
-        if self.derived_values is not None:
-            derived = self.derived_values.spec(schema, rows)
-            columns += Schema(derived.columns).inputs
-            inputs = np.pad(inputs, ((0, 0), (0, len(columns) - len(schema.inputs))))
-            self.derived_values.write_inputs(derived, inputs[:, len(schema.inputs) :])
         return replace(
             self,
-            columns=columns,
-            inputs=inputs,
-            derived=derived,
+            columns=schema.inputs,
+            inputs=to_inputs(schema, self.batch),
             unused=unused,
             schema=None if schema == Schema.of(schema.names) else schema,
+        )
+
+    def with_derived_features(self, training: Indexes, validation: Indexes, seed: int) -> Self:
+        """Add the user's features, and the automatic ones that help on the validation rows."""
+        if self.feature_table is None or self.candidates is None:
+            return self
+        kept, blocks = self.candidates.kept, (training, validation)
+        found = self.feature_table.derive(
+            self.features, self.inputs, self.unused, kept, blocks, seed
+        )
+        columns = self.columns + Schema(found.spec.columns if found.spec else ()).inputs
+        return replace(
+            self, columns=columns, inputs=found.inputs, derived=found.spec, unused=found.unused
         )
 
     def refuse_target_leakage(self, rows: Indexes) -> None:
@@ -153,7 +160,7 @@ class Dataset:
         names = filter(None, (self.roles.time, self.roles.amount))
         batch = replace(self.batch, fields={name: self.batch.fields[name] for name in names})
         return replace(
-            self, batch=batch[rows], inputs=self.inputs[rows], candidates=None, derived_values=None
+            self, batch=batch[rows], inputs=self.inputs[rows], candidates=None, feature_table=None
         )
 
 
@@ -162,7 +169,10 @@ def read_dataset(
     progress: Progress = lambda fraction, detail: None,
     options: DataOptions = DataOptions(),  # noqa: B008
 ) -> Dataset:
-    """Read a labelled table. Its schema comes from all rows, until a split infers it again."""
+    """Read a labelled table. Its schema comes from all rows, until a split infers it again.
+
+    It has no derived features yet, because they are learnt from the blocks of a split.
+    """
     parts: list[Batch] = []
     own_features = None
     if options.features is not None:
@@ -183,11 +193,11 @@ def read_dataset(
     rows = Batch.concatenate(parts)
     del parts, part
     derived = None
-    if own_features or rows.roles.entities:
-        from fraudstream_trainer.features.table import derive_features
+    is_plain_ulb = set(available) == set(ULB_INPUTS) and not table.clock.calendar
+    if own_features or rows.roles.entities or not is_plain_ulb:
+        from fraudstream_trainer.features.table import FeatureTable
 
-        progress(None, "deriving features")
-        derived = derive_features(table, rows, own_features, label_delay)
+        derived = FeatureTable.of(table, rows, own_features, label_delay)
     used = np.ones(len(rows), np.bool_)
     if first_time is not None and rows.times is not None:
         used = rows.times >= first_time
@@ -209,20 +219,22 @@ def read_dataset(
         used &= rows.has_label
     if not used.all():
         rows, derived = rows[used], derived and derived[used]
-    if set(available) == set(ULB_INPUTS) and not table.clock.calendar and derived is None:
+    if derived is None:
         inputs = to_inputs(Schema.of(ULB_INPUTS), rows)
         return Dataset(table.name, rows.with_roles_only(), ULB_INPUTS, inputs)
     if set(available) >= set(ULB_INPUTS):  # The order of the header must not change the model.
         available = list(dict.fromkeys([*ULB_INPUTS, *available]))
     candidates = CandidateColumns(available, table.clock, kept)
-    dataset = Dataset(table.name, rows, (), np.empty((len(rows), 0), "f4"), candidates=candidates)
-    if derived is not None:
-        dataset = replace(
-            dataset,
-            derived_values=derived,
-            spec=derived.history,
-            history_start=derived.history_start,
-        )
+    dataset = Dataset(
+        table.name,
+        rows,
+        columns=(),
+        inputs=np.empty((len(rows), 0), "f4"),
+        candidates=candidates,
+        feature_table=derived,
+        spec=derived.history,
+        history_start=derived.history_start,
+    )
     return dataset.with_schema_from(np.arange(len(rows)))
 
 

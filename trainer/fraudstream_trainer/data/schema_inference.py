@@ -34,11 +34,13 @@ PERSONAL_NAME = re.compile(
     r"(first|last|full|given|family|middle|sur|user|cust(omer)?|client|(card)?holder)?name"
     r"|first|last|.*(street|address(line)?)\d?|.*e?mail|.*phone(no|number)?"
     r"|.*(zip(code)?|post(al)?code)|dob|.*birth.*|ssn|iban"
+    r"|.*gender|(user|cust(omer)?|client|(card)?holder)?sex"
 )
 """Matches a column name in lower case, with only its letters and digits."""
 
 LONG_DIGITS = "card numbers or other long ids"
-DATES = "dates or epoch times; only the --time column is read as one"
+DATES = "dates or epoch times"
+MANY_VALUES = "text with too many different values"
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def infer_schema(
         values = whole[rows]
         missing = is_missing(values)
         is_kept = name in candidates.kept
-        ruled_out = None if is_kept else _by_name(name)
+        ruled_out = None if is_kept else reason_by_name(name)
         found: Column | str
         if name == roles.amount:
             found = Column(name)
@@ -77,7 +79,7 @@ def infer_schema(
             found = "empty or constant in the training rows"
         elif values.dtype == object:
             texts = _text(name, values[~missing], whole, is_kept)
-            found = texts if texts in (DATES, LONG_DIGITS) else ruled_out or texts
+            found = texts if texts == LONG_DIGITS else ruled_out or texts
         else:
             when = None if times is None else times[~missing]
             number = Column(name, is_binary=bool(np.isin(values[~missing], (0, 1)).all()))
@@ -98,7 +100,7 @@ def infer_schema(
     return Schema(tuple(columns), clock), unused
 
 
-def _by_name(name: str) -> str | None:
+def reason_by_name(name: str) -> str | None:
     if ID_NAME.search(name):
         return "an id, by its name"
     if PERSONAL_NAME.fullmatch(re.sub(r"[\W_]", "", name.lower())):
@@ -150,7 +152,7 @@ def _text(name: str, values: Texts, whole: Texts, is_kept: bool) -> Column | str
         not is_kept and 2 * sum(map(counts.__getitem__, categories)) < len(values)
     ):
         are_ids = np.mean([may_hold_card(text) for text in sample]) > 0.5
-        return LONG_DIGITS if are_ids else "text with too many different values"
+        return LONG_DIGITS if are_ids else MANY_VALUES
     return Column(name, "category", categories=categories)
 
 

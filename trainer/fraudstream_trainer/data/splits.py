@@ -47,9 +47,9 @@ def split_dataset(
     """Split by `time` (the default if there is one) or `stratified`. Duplicates stay together.
 
     A time split leaves a gap for the label delay before the test block and, if the rows allow it,
-    before the validation block. The schema is learnt from the training block. Raises
-    `FraudstreamError` if a block has too few rows of either class, or a column gives the label
-    away.
+    before the validation block. The schema is learnt from the training block, and derived features
+    are chosen on the validation block. Raises `FraudstreamError` if a block has too few rows of
+    either class, or a column gives the label away.
     """
     if not 0 <= test_fraction < 1:
         raise UsageError(f"--test-fraction is {test_fraction}: give 0 or more, and less than 1")
@@ -82,7 +82,7 @@ def split_dataset(
     _require_both_classes(split_blocks(replace(dataset, inputs=dataset.inputs[:, :0])), dataset)
     dataset = dataset.with_schema_from(blocks[0])
     dataset.refuse_target_leakage(blocks[0])
-    return split_blocks(dataset)
+    return split_blocks(dataset.with_derived_features(blocks[0], blocks[1], seed))
 
 
 def _rows_before(cuts: NDArray[np.float64], count: int) -> Positions:

@@ -28,11 +28,12 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return names[0]
 
-    def embed(self, model: onnx.ModelProto) -> str:
-        """Add a graph of one input and one output, fed by this input. Names its output."""
+    def embed(self, model: onnx.ModelProto, rows: str | None = None) -> str:
+        """Add a graph of one input and one output, fed by `rows` or else by this input."""
+        rows = rows or self.input
         inner = compose.add_prefix(model, f"{self._prefix}_{len(self.nodes)}_").graph
         for node in inner.node:
-            node.input[:] = [self.input if n == inner.input[0].name else n for n in node.input]
+            node.input[:] = [rows if n == inner.input[0].name else n for n in node.input]
         self.nodes += inner.node
         self.weights += inner.initializer
         return str(inner.output[0].name)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fraudstream.batch.batch import Batch, is_missing
+from fraudstream.batch.card_numbers import EPOCH_TIME
 from fraudstream.batch.schema import Column
 from fraudstream.batch.times import Clock
 from fraudstream.batch.validation import Validator
@@ -30,7 +31,9 @@ def field_kinds(table: Table, rows: Batch) -> dict[str, FieldKind]:
         elif are_booleans(texts):
             kinds[name] = "boolean"
         else:
-            kinds[name] = "time" if are_dates(sorted(texts)[:SAMPLE_ROWS:25]) else "text"
+            sample = sorted(texts)[:SAMPLE_ROWS:25]
+            is_time = are_dates(sample) or all(map(EPOCH_TIME.fullmatch, texts))
+            kinds[name] = "time" if is_time else "text"
     return kinds
 
 

@@ -7,8 +7,9 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from fraudstream_trainer.export.forests import ForestNode, Tree
-from fraudstream_trainer.models import Progress
+from fraudstream_trainer.export.forests import ForestNode, Tree, sum_of_trees
+from fraudstream_trainer.export.graphs import Graph
+from fraudstream_trainer.models import FittedModel, Progress
 
 COMMON = {
     "objective": "binary",
@@ -31,6 +32,16 @@ class BoostedTrees:
     def trees(self) -> list[Tree]:
         return [_tree(each["tree_structure"]) for each in self.booster.dump_model()["tree_info"]]
 
+    def gains(self) -> NDArray[np.float64]:
+        """How much the splits on each input lowered the loss."""
+        return np.asarray(self.booster.feature_importance("gain"))
+
+    def as_fitted(self) -> FittedModel:
+        graph = Graph()
+        logits = sum_of_trees(graph, graph.input, self.trees())
+        model = graph.model(self.booster.num_feature(), logits)
+        return FittedModel(model, self.logits, gains=self.gains())
+
 
 def boost(
     inputs: NDArray[np.float32],
@@ -38,11 +49,12 @@ def boost(
     trees: int,
     settings: dict[str, float],
     progress: Progress = lambda fraction, detail: None,
+    weights: NDArray[np.float64] | None = None,
 ) -> BoostedTrees:
     def report(state: Any) -> None:
         progress((state.iteration + 1) / trees, f"tree {state.iteration + 1}")
 
-    rows = lightgbm.Dataset(inputs, labels)
+    rows = lightgbm.Dataset(inputs, labels, weight=weights)
     return BoostedTrees(lightgbm.train(COMMON | settings, rows, trees, callbacks=[report]))
 
 

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from fraudstream.errors import FraudstreamError
-
 KNEE = 20.0
 """Log-odds beyond this, either way, grow only as their logarithm. A float64 probability is
 exactly 1 from 37 on, which would tie the most suspect rows."""
@@ -15,7 +13,7 @@ exactly 1 from 37 on, which would tie the most suspect rows."""
 
 @dataclass(frozen=True)
 class Calibration:
-    """probability = sigmoid(slope * logit + intercept) up to `KNEE`, with a positive slope."""
+    """probability = sigmoid(slope * logit + intercept) up to `KNEE`."""
 
     slope: float
     intercept: float
@@ -29,21 +27,21 @@ class Calibration:
 
 
 def calibrate(logits: NDArray[np.float64], labels: NDArray[np.bool_]) -> Calibration:
-    """Platt's method. Its softened labels keep the slope finite when the classes do not overlap."""
+    """Platt's method. Its softened labels keep the slope finite when the classes do not overlap.
+
+    The slope is not positive if the logits do not rank frauds above genuine rows.
+    """
     frauds, genuine = labels.sum(), (~labels).sum()
+    if logits.min() == logits.max():
+        return Calibration(0.0, float(np.log(frauds / genuine)))
     targets = np.where(labels, (frauds + 1) / (frauds + 2), 1 / (genuine + 2))
-    centre, spread = logits.mean(), logits.std() or 1.0
+    centre, spread = logits.mean(), logits.std()
     regression = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(
         np.tile((logits - centre) / spread, 2)[:, None],
         np.repeat([True, False], len(logits)),
         sample_weight=np.concatenate([targets, 1 - targets]),
     )
     slope = float(regression.coef_[0, 0] / spread)
-    if slope <= 0:
-        raise FraudstreamError(
-            "the model does not rank frauds above genuine rows in the validation block: "
-            "check --label, or use more rows or more informative columns"
-        )
     intercept = regression.intercept_[0] - slope * centre
     # The solver's last bits vary with the number of BLAS threads; the model's version must not.
     return Calibration(float(np.float32(slope)), float(np.float32(intercept)))

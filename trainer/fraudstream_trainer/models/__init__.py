@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # the command line lists MODELS without loading any of these
     import onnx
     from numpy.typing import NDArray
 
+    from fraudstream.model.card import Candidate
     from fraudstream_trainer.data.dataset import Dataset
 
 MODELS = {
@@ -71,6 +72,10 @@ class FittedModel:
     epochs: dict[str, list[float]] = field(default_factory=dict)
     """A net's `loss`, `val_loss`, `accuracy` and `val_accuracy`, by epoch."""
     layers: tuple[LayerInfo, ...] = ()
+    candidates: "tuple[Candidate, ...]" = ()
+    """The models that were tried, if this one was chosen among several."""
+    gains: "NDArray[np.float64] | None" = None
+    """For a model with boosted trees: how much each input lowered their loss."""
     refit: "Callable[[], FittedModel] | None" = None
     """Learns again, from the validation rows too, with logits on the same scale. The result is
     shipped, under the calibration and the threshold that this one got."""

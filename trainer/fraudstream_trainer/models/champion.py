@@ -1,196 +1,168 @@
-"""Our own model: a cascade. A small net screens every row, and stronger models rescore the top.
+"""The default model: it tries a few candidates on the validation rows, and keeps the best.
 
-With a few hundred frauds, one net cannot do both jobs. Held back hard, it ranks the unremarkable
-frauds well and confuses the top; let loose, it sorts the top and scatters the rest. So the screen
-orders the bottom 98%. Rows above that gate are lifted by an ensemble of nets and by boosted trees,
-which err in different ways and cost little on 2% of rows. Both lifts fade in, so no score jumps.
-
-History's features tell by their thresholds, so there more rows pass and the trees weigh most.
+The candidates are boosted trees, an ensemble of small nets, and the mean of both. On a large table
+a cheap first stage then scores the rows that are plainly genuine, if that costs no accuracy.
+The choices are made once, and the model is then fitted again on the validation rows too.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Floats
+from fraudstream.model.card import Candidate
 from fraudstream_trainer.data.dataset import Dataset
-from fraudstream_trainer.export.forests import sum_of_trees
-from fraudstream_trainer.export.graphs import Graph
-from fraudstream_trainer.learning.boosting import BoostedTrees, boost
-from fraudstream_trainer.learning.ensemble import Ensemble, EnsembleSettings, train_ensemble
-from fraudstream_trainer.learning.nets import Tensor, as_fitted, keras, reset_and_seed, tf
-from fraudstream_trainer.learning.scaling import Scaling
-from fraudstream_trainer.models import FittedModel, LayerInfo, TrainingContext
+from fraudstream_trainer.evaluation.metrics import Sweep
+from fraudstream_trainer.export.combinations import averaged, gated, gated_logits
+from fraudstream_trainer.learning.choice import first_as_good, log_losses
+from fraudstream_trainer.learning.trees import TreeSample
+from fraudstream_trainer.models import FittedModel, LayerInfo, Progress, TrainingContext
 
-SPECIALISTS = EnsembleSettings(8, (48, 24), steps=1200, frauds_per_step=4, weight_decay=0.05)
-SPECIALISTS_FLOOR = -3.0
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """Above the gate each part has a weight, and raises the rows whose logit exceeds its floor."""
-
-    screen: EnsembleSettings
-    gate_quantile: float
-    """Of the genuine rows' logits from the screen."""
-    trees: int
-    tree_settings: dict[str, float]
-    screen_weight: float
-    specialists_weight: float
-    trees_weight: float
-    trees_floor: float
-
-    @property
-    def diagram(self) -> tuple[LayerInfo, ...]:
-        return (
-            LayerInfo("raw", "Input", ()),
-            LayerInfo("features", "Robust scaling, soft square root", ("raw",)),
-            LayerInfo("screen", "Screen: dense 64, ReLU", ("features",)),
-            LayerInfo("gate", f"Top {1 - self.gate_quantile:.0%} only", ("screen",)),
-            LayerInfo("specialists", "8 nets: dense 48, 24, ReLU", ("features", "gate")),
-            LayerInfo("trees", f"{self.trees} boosted trees", ("raw", "gate")),
-            LayerInfo("logit", "Screen + lifts", ("screen", "specialists", "trees")),
-        )
-
-
-SMALL_TREES = {"num_leaves": 8, "min_data_in_leaf": 10, "lambda_l2": 3.0}
-OWN_COLUMNS = Architecture(
-    screen=EnsembleSettings(
-        1, (64,), steps=800, frauds_per_step=8, weight_decay=1.5, fraud_noise=0.3
-    ),
-    gate_quantile=0.98,
-    trees=100,
-    tree_settings=SMALL_TREES | {"learning_rate": 0.06, "feature_fraction": 0.3},
-    screen_weight=0.18,
-    specialists_weight=0.36,
-    trees_weight=0.45,
-    trees_floor=-5.0,
+TREES, LARGER_TREES, NETS, BLEND = "trees", "larger trees", "nets", "blend"
+TREE_COUNT = 400
+FIRST_STAGE_TREES = 16
+FIRST_STAGE_SETTINGS = {
+    "learning_rate": 0.4,
+    "num_leaves": 8,
+    "feature_fraction": 1.0,
+    "bagging_freq": 0,
+}
+MANY_ROWS = 10_000
+"""With fewer training rows, neither nets nor a first stage are tried."""
+MANY_FRAUDS = 300
+"""With fewer in the validation rows the comparison is noisy, so the steadier blend is preferred."""
+PASSING_SHARES = (0.02, 0.05, 0.2)
+"""The shares of the genuine rows that a first stage may pass on."""
+TOLERANCE = 0.001
+"""The average precision that a first stage may cost."""
+REFITTED = (
+    "Refitted on the training and validation rows together. The calibration, the threshold "
+    "and the validation figures come from a fit on the training rows alone."
 )
-WITH_HISTORY = Architecture(
-    screen=EnsembleSettings(1, (64,), steps=1500, frauds_per_step=16, weight_decay=0.1),
-    gate_quantile=0.95,
-    trees=200,
-    tree_settings=SMALL_TREES
-    | {"learning_rate": 0.04, "feature_fraction": 0.5, "max_delta_step": 2},
-    screen_weight=0.05,
-    specialists_weight=0.1,
-    trees_weight=0.85,
-    trees_floor=-7.0,
-)
-
-QUARTILE_RANGE = 1.35
-"""Of a normal distribution."""
 
 
 def fit(context: TrainingContext) -> FittedModel:
+    training, validation = context.training, context.validation
+    learner, labels = _Learner([training], context.seed, context.progress), validation.labels
+    logits = {
+        name: learner.model(name).native_logits(validation.inputs) for name in _names(context)
+    }
+    name = first_as_good(logits, labels, errors=2)
+    candidates = tuple(
+        Candidate(
+            name=each,
+            average_precision=round(Sweep.of(labels, found).average_precision(), 6),
+            log_loss=float(f"{log_losses(found, labels).mean():.4g}"),
+            chosen=each == name,
+        )
+        for each, found in logits.items()
+    )
+    passing = None
+    if len(training) >= MANY_ROWS:
+        passing = _passing_share(learner, name, validation, logits[name])
+
     def refit() -> FittedModel:
-        gap = () if context.gap is None else (context.gap,)
-        fitted = _fit(context, (context.training, *gap, context.validation), done=0.5)
-        note = (
-            "Refitted on the training and validation rows together. The calibration, the threshold "
-            "and the validation figures come from a fit on the training rows alone."
-        )
-        return replace(fitted, notes=(note,))
+        blocks = [each for each in (training, context.gap, validation) if each is not None]
+        fitted = _Learner(blocks, context.seed, context.progress).finished(name, passing)
+        return replace(fitted, notes=(REFITTED, *fitted.notes), candidates=candidates)
 
-    return replace(_fit(context, (context.training,), done=0.0), refit=refit)
+    return replace(learner.finished(name, passing), candidates=candidates, refit=refit)
 
 
-def _fit(context: TrainingContext, blocks: tuple[Dataset, ...], done: float) -> FittedModel:
-    architecture = OWN_COLUMNS if context.training.spec is None else WITH_HISTORY
-    reset_and_seed(context.seed)
-    random = np.random.default_rng(context.seed)
-    inputs = np.concatenate([block.inputs for block in blocks])
-    labels = np.concatenate([block.labels for block in blocks])
-    columns, amount = blocks[0].columns, blocks[0].roles.amount
-    prepare = _Features(inputs, columns.index(amount) if amount in columns else None)
-    features = np.asarray(prepare(inputs))
+def _names(context: TrainingContext) -> tuple[str, ...]:
+    """The candidates, in order of preference.
 
-    def train(settings: EnsembleSettings, name: str, start: float, share: float) -> Ensemble:
-        def report(fraction: float) -> None:
-            context.progress(done + start + share * fraction, name)
+    History features tell by their thresholds, which suits trees, so nets are not tried with them.
+    """
+    if context.training.spec is not None or len(context.training) < MANY_ROWS:
+        return TREES, LARGER_TREES
+    if context.validation.frauds < MANY_FRAUDS:
+        return BLEND, TREES, NETS
+    return TREES, BLEND, NETS
 
-        return train_ensemble(settings, features, labels, random, report)
 
-    screen = train(architecture.screen, "the screen", 0.0, 0.1)
-    specialists = train(SPECIALISTS, "the specialists", 0.1, 0.4)
-    parts = np.array_split(features, len(features) // 100_000 + 1)
-    screened = np.concatenate([screen.mean_logit(part) for part in parts])
-    gate = float(np.quantile(screened[~labels], architecture.gate_quantile))
-    passed = screened >= gate
-    trees = boost(
-        inputs[passed],
-        labels[passed],
-        architecture.trees,
-        architecture.tree_settings | {"seed": context.seed},
+def _passing_share(
+    learner: "_Learner", name: str, validation: Dataset, full: Floats
+) -> float | None:
+    """The smallest share that costs no accuracy, or `None` if every row needs the full model."""
+
+    def precision(logits: Floats) -> float:
+        return Sweep.of(validation.labels, logits).average_precision()
+
+    first_stage, gates = learner.first_stage(name)
+    first, least = first_stage.native_logits(validation.inputs), precision(full) - TOLERANCE
+    harmless = (
+        s for s, gate in gates.items() if precision(gated_logits(first, full, gate)) >= least
     )
-
-    def logit(raw: Tensor) -> Tensor:
-        rows = prepare(raw)
-        screened = screen.mean_logit(rows)
-        passing = tf.where(screened > gate)
-        above = tf.gather_nd(screened, passing) - gate
-        lift = tf.nn.relu(specialists.mean_logit(tf.gather_nd(rows, passing)) - SPECIALISTS_FLOOR)
-        blend = (
-            architecture.screen_weight * above
-            + architecture.specialists_weight * tf.minimum(above, 1) * lift
-        )
-        return tf.tensor_scatter_nd_update(screened, passing, gate + blend)[:, None]
-
-    raw = keras.Input((len(columns),), name="raw")
-    net = keras.Model(raw, keras.layers.Lambda(logit, output_shape=(1,))(raw))
-    return _lifted_by_trees(as_fitted(net), trees, gate, len(columns), architecture)
+    return next(harmless, None)
 
 
-def _lifted_by_trees(
-    nets: FittedModel, trees: BoostedTrees, gate: float, width: int, architecture: Architecture
-) -> FittedModel:
-    def native_logits(inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        logits = nets.native_logits(inputs)
-        passing = logits > gate
-        if passing.any():
-            fade = (
-                np.minimum(logits[passing] - gate, architecture.screen_weight)
-                / architecture.screen_weight
+class _Learner:
+    """Fits the parts of the model on some rows, each at most once."""
+
+    def __init__(self, blocks: Sequence[Dataset], seed: int, progress: Progress) -> None:
+        self._inputs = np.concatenate([block.inputs for block in blocks])
+        self._labels = np.concatenate([block.labels for block in blocks])
+        self._seed, self._progress, self._width = seed, progress, self._inputs.shape[1]
+        self._models: dict[str, FittedModel] = {}
+        self._first_stage: tuple[FittedModel, dict[float, float]] | None = None
+
+    def model(self, name: str) -> FittedModel:
+        if name not in self._models:
+            self._models[name] = self._fit(name)
+        return self._models[name]
+
+    def first_stage(self, name: str) -> tuple[FittedModel, dict[float, float]]:
+        """A small model of the same family, and its gate for each of `PASSING_SHARES`."""
+        if self._first_stage is None:
+            if name in (NETS, BLEND):
+                model = self._nets(is_first_stage=True)
+            else:
+                model = self._sample.boost(FIRST_STAGE_TREES, FIRST_STAGE_SETTINGS).as_fitted()
+            genuine = model.native_logits(self._inputs)[~self._labels]
+            gates = {share: float(np.quantile(genuine, 1 - share)) for share in PASSING_SHARES}
+            self._first_stage = model, gates
+        return self._first_stage
+
+    def finished(self, name: str, passing: float | None) -> FittedModel:
+        model, notes = self.model(name), []
+        gains = self.model(TREES if name in (NETS, BLEND) else name).gains
+        if passing is not None:
+            first_stage, gates = self.first_stage(name)
+            model = gated(first_stage, model, gates[passing], self._width)
+            notes.append(
+                f"A small first stage scores every row, and passes about {passing:.0%} of the "
+                "genuine ones on to the full model."
             )
-            lift = np.maximum(trees.logits(inputs[passing]) - architecture.trees_floor, 0)
-            logits[passing] += architecture.trees_weight * fade * lift
-        return logits
+        return replace(model, notes=tuple(notes), layers=_diagram(name, passing), gains=gains)
 
-    graph = Graph()
-    op = graph.op
-    logits = op("Reshape", graph.in_float64(graph.embed(nets.graph)), [-1])
-    passing = op("Transpose", op("NonZero", op("Greater", logits, gate)))
-    passed = op("GatherND", logits, passing)
-    fade = op("Min", op("Sub", passed, gate), architecture.screen_weight)
-    tree_logits = sum_of_trees(graph, op("GatherND", graph.input, passing), trees.trees())
-    tree_logits = op("Reshape", graph.in_float64(tree_logits), [-1])
-    lift = op(
-        "Mul",
-        op("Max", op("Sub", tree_logits, architecture.trees_floor), 0.0),
-        architecture.trees_weight / architecture.screen_weight,
-    )
-    lifted = op("ScatterND", logits, passing, op("Add", passed, op("Mul", fade, lift)))
-    return FittedModel(graph.model(width, lifted), native_logits, layers=architecture.diagram)
+    @cached_property
+    def _sample(self) -> TreeSample:
+        return TreeSample.of(self._inputs, self._labels, self._seed)
+
+    def _fit(self, name: str) -> FittedModel:
+        if name == BLEND:
+            return averaged(self.model(TREES), self.model(NETS), self._width)
+        if name == NETS:
+            return self._nets(is_first_stage=False)
+        leaves = self._sample.leaves * (2 if name == LARGER_TREES else 1)
+        return self._sample.boost(TREE_COUNT, {"num_leaves": leaves}, self._progress).as_fitted()
+
+    def _nets(self, is_first_stage: bool) -> FittedModel:
+        from fraudstream_trainer.learning import net_models  # TensorFlow is slow to import.
+
+        settings = net_models.FIRST_STAGE if is_first_stage else net_models.NETS
+        return net_models.fit_nets(settings, self._inputs, self._labels, self._seed, self._progress)
 
 
-class _Features:
-    """Tames heavy tails with square roots, which onnxruntime takes far quicker than logarithms."""
-
-    def __init__(self, inputs: NDArray[np.float32], amount: int | None) -> None:
-        self._amount = amount
-        scaling = Scaling.robust(np.asarray(self._shrink_amount(inputs)))
-        self._centre = scaling.centre.astype(np.float32)
-        self._factor = (QUARTILE_RANGE / scaling.spread).astype(np.float32)
-
-    def __call__(self, raw: Tensor) -> Tensor:
-        scaled = (self._shrink_amount(raw) - self._centre) * self._factor
-        return scaled / tf.sqrt(1 + tf.abs(scaled))
-
-    def _shrink_amount(self, raw: Tensor) -> Tensor:
-        """To about its fourth root, with its sign."""
-        if self._amount is None:
-            return raw
-        at = self._amount
-        amount = raw[:, at : at + 1]
-        root = tf.sqrt(1 + tf.abs(amount))
-        return tf.concat([raw[:, :at], amount / root / tf.sqrt(root), raw[:, at + 1 :]], axis=1)
+def _diagram(name: str, passing: float | None) -> tuple[LayerInfo, ...]:
+    layers, source = [LayerInfo("raw", "Input", ())], "raw"
+    if passing is not None:
+        layers.append(LayerInfo("first", f"First stage: passes the top {passing:.0%}", ("raw",)))
+        source = "first"
+    parts = {NETS: "8 nets: dense 48, 24, ReLU"} if name in (NETS, BLEND) else {}
+    parts |= {TREES: f"{TREE_COUNT} boosted trees"} if name != NETS else {}
+    layers += [LayerInfo(part, words, (source,)) for part, words in parts.items()]
+    return (*layers, LayerInfo("logit", "Mean logit" if name == BLEND else "Logit", tuple(parts)))

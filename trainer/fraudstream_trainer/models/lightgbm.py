@@ -4,8 +4,6 @@ With so few frauds, LightGBM's defaults give leaves huge values. The L2 penalty 
 leaf's step prevent that.
 """
 
-from fraudstream_trainer.export.forests import sum_of_trees
-from fraudstream_trainer.export.graphs import Graph
 from fraudstream_trainer.learning.boosting import boost
 from fraudstream_trainer.models import FittedModel, TrainingContext
 
@@ -22,7 +20,4 @@ SETTINGS = {
 
 def fit(context: TrainingContext) -> FittedModel:
     training, settings = context.training, SETTINGS | {"seed": context.seed}
-    boosted = boost(training.inputs, training.labels, TREES, settings, context.progress)
-    graph = Graph()
-    logits = sum_of_trees(graph, graph.input, boosted.trees())
-    return FittedModel(graph.model(len(training.columns), logits), boosted.logits)
+    return boost(training.inputs, training.labels, TREES, settings, context.progress).as_fitted()
