@@ -1,6 +1,7 @@
 """A transaction's values as people see them in alerts and reasons. No card number gets through."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -30,7 +31,13 @@ def _shown(column: Column, values: NDArray[Any]) -> list[Value]:
 
 
 def shown_text(text: str) -> str:
-    return mask_cards(text[: 2 * TEXT_LIMIT])[:TEXT_LIMIT]
+    return _masked(text[: 2 * TEXT_LIMIT])
+
+
+@lru_cache(maxsize=4096)
+def _masked(text: str) -> str:
+    """The same categories and entities come up in alert after alert."""
+    return mask_cards(text)[:TEXT_LIMIT]
 
 
 def shown_number(number: float) -> float | None:
