@@ -9,6 +9,6 @@ split:  # also split: time | stratified
   test-fraction: 0.2
   seed: 0
 
-train:  # also one of policy: f1, min-precision, alert-budget, review-cost; otherwise best F2
+train:  # also one of policy: f1, min-precision, alert-budget, cards-per-day, review-cost; otherwise best F2
   model: champion
   seed: 0

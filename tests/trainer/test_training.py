@@ -43,8 +43,9 @@ def test_the_test_block_changes_nothing_but_its_own_figures(split):
     first, second = trained(split), trained(replace(split, test=made_up.dataset(500, seed=9)))
     assert np.array_equal(first.score(split.test.inputs), second.score(split.test.inputs))
     changed = {name for name, value in first.card if value != getattr(second.card, name)}
-    assert changed == {"metrics", "version"}
+    assert changed == {"metrics", "blocks", "version"}
     assert first.card.metrics["validation"] == second.card.metrics["validation"]
+    assert first.card.blocks["validation"] == second.card.blocks["validation"]
 
 
 @pytest.mark.parametrize("timed", [True, False])

@@ -46,7 +46,7 @@ def prepare_split(
             "(time= in Python).",
             dataset.name,
         )
-    require_applicable(options.policy, split.validation)
+    require_applicable(options.policy, split)
     return split
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.schema import Schema
 from fraudstream.errors import FraudstreamError
-from fraudstream.model.card import FORMAT_VERSION, Figures, ModelCard, Training
+from fraudstream.model.card import FORMAT_VERSION, ModelCard, Training
 from fraudstream.model.file import BLANK_VERSION
 from fraudstream.model.fingerprints import RowSet
 from fraudstream.pipeline.decisions import decide
@@ -16,6 +16,7 @@ from fraudstream_trainer import models
 from fraudstream_trainer.data.dataset import Dataset
 from fraudstream_trainer.data.splits import Split
 from fraudstream_trainer.evaluation.baselines import no_better_than_chance, require_skill
+from fraudstream_trainer.evaluation.block_summary import summarise
 from fraudstream_trainer.evaluation.metrics import measure
 from fraudstream_trainer.evaluation.thresholds import (
     Policy,
@@ -47,7 +48,7 @@ def train_model(
     progress: models.Progress = lambda fraction, detail: None,
 ) -> TrainedModel:
     """Train the model `name`. The test block is only ever measured."""
-    require_applicable(policy, split.validation)
+    require_applicable(policy, split)
     if name in models.USES_TIME_INPUT:
         test = None if split.test is None else split.test.with_time_as_input()
         split = replace(
@@ -80,11 +81,6 @@ def train_model(
     validation_scores = onnx_scores(fitted, validation)
     threshold = choose_threshold(policy, validation, validation_scores)
 
-    def figures(block: Dataset, scores: NDArray[np.float64]) -> Figures:
-        decisions = decide(scores, block.amounts, threshold.value, threshold.review_cost)
-        return measure(block.labels, scores, decisions.alerts, block.amounts)
-
-    metrics = {"validation": figures(validation, validation_scores)}
     shipped = fitted
     if fitted.refit is not None:
         shipped = fitted.refit()
@@ -92,9 +88,13 @@ def train_model(
     scored = [(validation, validation_scores)]
     if split.test is not None:
         scored.append((split.test, onnx_scores(shipped, split.test)))
-        metrics["test"] = figures(*scored[-1])
     if shortcoming := require_skill(training, scored):
         log.warning("%s", shortcoming)
+    metrics, blocks = {}, {}
+    for key, (block, scores) in zip(("validation", "test"), scored, strict=False):
+        alerts = decide(scores, block.amounts, threshold.value, threshold.review_cost).alerts
+        metrics[key] = measure(block.labels, scores, alerts, block.amounts)
+        blocks[key] = summarise(block, scores, alerts, split.method == "time", seed)
 
     learnt = [training, validation]
     if fitted.refit is not None and split.gap is not None:
@@ -128,6 +128,7 @@ def train_model(
             shortcoming=shortcoming,
         ),
         metrics=metrics,
+        blocks=blocks,
         reference=describe(training, validation_scores),
     )
     own = np.concatenate([block.own_inputs for block in seen])

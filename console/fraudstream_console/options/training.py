@@ -67,8 +67,8 @@ def policy_options(command: Command) -> Command:
 
     @click.option(
         "--policy",
-        type=click.Choice(["f2", "f1", "precision", "budget", "cost"]),
-        help="How to set the threshold. The next three options each imply theirs.  [default: f2]",
+        type=click.Choice(["f2", "f1", "precision", "budget", "cards", "cost"]),
+        help="How to set the threshold. The next four options each imply theirs.  [default: f2]",
     )
     @click.option(
         "--min-precision",
@@ -83,6 +83,12 @@ def policy_options(command: Command) -> Command:
         help="Raise at most N alerts per 10,000 transactions.",
     )
     @click.option(
+        "--cards-per-day",
+        type=float,
+        metavar="N",
+        help="Alert on at most N cards on an average day. The card is the first --entity.",
+    )
+    @click.option(
         "--review-cost",
         type=float,
         metavar="AMOUNT",
@@ -92,7 +98,7 @@ def policy_options(command: Command) -> Command:
     def with_policy(policy: str | None, **options: Any) -> Any:
         from fraudstream_trainer.evaluation.thresholds import policy_from_options
 
-        values = map(options.pop, ("min_precision", "alert_budget", "review_cost"))
+        values = map(options.pop, ("min_precision", "alert_budget", "review_cost", "cards_per_day"))
         chosen = policy_from_options(policy, *values)
         return command(policy=chosen, **options)
 

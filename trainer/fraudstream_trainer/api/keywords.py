@@ -32,7 +32,7 @@ Columns: TypeAlias = str | int | Iterable[Hashable]
 OPTION = re.compile(
     r"--(?P<name>label-delay|label|time|amount|id|entity|drop|keep|dates|encoding|skip-bad-rows"
     r"|model|seed|test-fraction|split|train-from|policy|min-precision|alert-budget|review-cost"
-    r"|threshold|rules|history|features|sheet|mapping|metric|from|to)(?![\w-])"
+    r"|threshold|rules|history|features|sheet|mapping|metric|from|to|cards-per-day)(?![\w-])"
     r"(?: (?P<value>none\b|(?!(?:and|or) )(?:'[^']+'|[^\s']+?)(?=[,;:)] |\)?$| or | and --| --)))?"
 )
 """An option in an error message. A word after it is its value only if that word ends a clause."""

@@ -33,9 +33,10 @@ def train(
     features: FilePath | None = None,
     label_delay: str | float | timedelta | None = None,
     train_from: str | float | date | None = None,
-    policy: Literal["f2", "f1", "precision", "budget", "cost"] | None = None,
+    policy: Literal["f2", "f1", "precision", "budget", "cards", "cost"] | None = None,
     min_precision: float | None = None,
     alert_budget: float | None = None,
+    cards_per_day: float | None = None,
     review_cost: float | None = None,
     **table: Unpack[TableKeywords],
 ) -> Model:
@@ -62,6 +63,7 @@ def train(
         policy: How to choose the threshold. The default is the best F2 score.
         min_precision: Catch the most frauds with at least this precision.
         alert_budget: Raise at most this many alerts for each 10,000 transactions.
+        cards_per_day: Alert on at most this many cards on an average day.
         review_cost: Alert when the probability times the amount exceeds this cost.
         mapping: The path of a TOML file that turns your events or rows into transactions.
         dates: How to read a date such as 01/02/24: "day-first", "month-first" or "year-first".
@@ -79,7 +81,7 @@ def train(
         seed,
         test_fraction,
         split,
-        policy_from_options(policy, min_precision, alert_budget, review_cost),
+        policy_from_options(policy, min_precision, alert_budget, review_cost, cards_per_day),
         DataOptions(names(keep), delay_seconds(label_delay), first_time, features_file),
     )
     try:

@@ -156,8 +156,8 @@ class Dataset:
             )
 
     def take(self, rows: Indexes) -> Self:
-        """Select rows. To save memory, only the time and the amount remain as fields."""
-        names = filter(None, (self.roles.time, self.roles.amount))
+        """Select rows. To save memory, only the time, the amount and the card remain as fields."""
+        names = filter(None, (self.roles.time, self.roles.amount, *self.roles.entities[:1]))
         batch = replace(self.batch, fields={name: self.batch.fields[name] for name in names})
         return replace(
             self, batch=batch[rows], inputs=self.inputs[rows], candidates=None, feature_table=None

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudstream.batch.batch import Texts
 from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.monitoring.quality import card_days, days_covered
 from fraudstream_trainer.data.dataset import Dataset
+from fraudstream_trainer.data.splits import Split
 from fraudstream_trainer.evaluation.metrics import Sweep, f_score
 
 
@@ -82,6 +85,41 @@ class AlertBudget:
 
 
 @dataclass(frozen=True)
+class CardsPerDay:
+    """The lowest threshold at which an average day has at most this many cards to review."""
+
+    cards: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.cards < math.inf:
+            raise UsageError(
+                f"--cards-per-day is {self.cards:g}: give the number of cards that you can review "
+                "in a day, which must be more than 0"
+            )
+
+    def on(self, block: Dataset, scores: NDArray[np.float64]) -> Threshold:
+        """If the rows name no card, each alert counts as one."""
+        assert block.times is not None
+        cards, days = cards_of(block), days_covered(block.times)
+        reviews = np.arange(len(block)) if cards is None else card_days(block.times, cards)
+        order = np.argsort(-scores)
+        # A card is reviewed on a day as soon as its highest score of that day alerts.
+        highest = np.sort(scores[order][np.unique(reviews[order], return_index=True)[1]])
+        sweep = Sweep.of(block.labels, scores)
+        rates = (len(highest) - highest.searchsorted(sweep.scores)) / days
+        unit = "alerts" if cards is None else "cards"
+        if rates[0] > self.cards:
+            raise FraudstreamError(
+                f"the highest score alone gives more than {self.cards:g} {unit} a day on the "
+                f"validation rows: raise --cards-per-day to {math.ceil(rates[0] * 100) / 100:g}, "
+                "or train another model"
+            )
+        step = int(np.flatnonzero(rates <= self.cards)[-1])
+        words = f"at most {self.cards:g} {unit} on an average day of the validation rows"
+        return Threshold(_just_below(sweep, step), words)
+
+
+@dataclass(frozen=True)
 class LeastCost:
     """Alerts when the expected loss exceeds the cost of a review. It needs no labels."""
 
@@ -99,7 +137,7 @@ class LeastCost:
         return Threshold(self.review_cost / max(amount, self.review_cost), words, self.review_cost)
 
 
-Policy = Callable[[Sweep], Threshold] | LeastCost
+Policy = Callable[[Sweep], Threshold] | CardsPerDay | LeastCost
 
 best_f2 = BestF(2)
 
@@ -109,13 +147,15 @@ def policy_from_options(
     min_precision: float | None,
     alert_budget: float | None,
     review_cost: float | None,
+    cards_per_day: float | None = None,
 ) -> Policy:
-    """The policy that the options ask for. Each of the three values implies its policy."""
+    """The policy that the options ask for. Each of the four values implies its policy."""
     without_value = {"f2": best_f2, "f1": BestF(1)}
     with_value: dict[str, tuple[str, float | None, Callable[[float], Policy]]] = {
         "precision": ("--min-precision", min_precision, PrecisionFloor),
         "budget": ("--alert-budget", alert_budget, AlertBudget),
         "cost": ("--review-cost", review_cost, LeastCost),
+        "cards": ("--cards-per-day", cards_per_day, CardsPerDay),
     }
     asked = {each: option for each, (option, value, _) in with_value.items() if value is not None}
     if name is not None:
@@ -134,8 +174,26 @@ def policy_from_options(
     return make_policy(value)
 
 
-def require_applicable(policy: Policy, block: Dataset) -> None:
-    """Least cost needs the amount among the inputs: the stream checks no other field."""
+def cards_of(block: Dataset) -> Texts | None:
+    """The card is the first entity."""
+    return block.batch.field(block.roles.entities[0]) if block.roles.entities else None
+
+
+def has_days(block: Dataset) -> bool:
+    """Whether the times are known to be seconds. A plain number could as well count hours."""
+    is_seconds = block.has_calendar_time or block.spec is not None or block.is_ulb
+    return block.times is not None and is_seconds and days_covered(block.times) > 0
+
+
+def require_applicable(policy: Policy, split: Split) -> None:
+    """Raise `UsageError` if the table lacks what the policy needs."""
+    block = split.validation
+    if isinstance(policy, CardsPerDay) and not (split.method == "time" and has_days(block)):
+        raise UsageError(
+            f"--cards-per-day needs a split by time, and rows of {block.name} that span some "
+            "days: name a column of dates with --time and leave out --split, or use --alert-budget"
+        )
+    # The amount must be among the inputs, because the stream checks no other field.
     if isinstance(policy, LeastCost) and block.roles.amount not in block.columns:
         raise UsageError(
             f"--review-cost needs each transaction's amount, and {block.name} gives none: "
@@ -148,6 +206,8 @@ def choose_threshold(policy: Policy, validation: Dataset, scores: NDArray[np.flo
     if isinstance(policy, LeastCost):
         assert validation.amounts is not None
         return policy.at(float(np.median(validation.amounts)))
+    if isinstance(policy, CardsPerDay):
+        return policy.on(validation, scores)
     return policy(Sweep.of(validation.labels, scores))
 
 
