@@ -17,7 +17,8 @@ from fraudstream.kafka.sizes import POLL_BYTES, POLL_STEP
 SMALL_FETCH_BYTES = 64 << 10
 """A broker still sends a larger record batch whole, but then it sends only one."""
 
-LARGE_FETCH_BYTES = 4 << 20
+LARGE_FETCH_BYTES = 512 << 10
+"""Large messages can directly follow ordinary ones, so such a fetch must fit in memory too."""
 
 LARGE_MESSAGE_BYTES = 16 << 10
 

@@ -81,6 +81,22 @@ def test_librdkafka_does_not_decompress_a_whole_backlog_at_once(topics):
             wait_for(read_all)
 
 
+def test_librdkafka_limits_a_backlog_that_directly_follows_ordinary_messages(topics):
+    """As above. One fetch of a megabyte would hold all the large messages."""
+    settings = topics.settings(client="librdkafka")
+    send_compressed(topics, 3000, 1000)
+    with closing(open_follower(settings, topics.transactions, {0: 0})) as follower:
+        wait_for(lambda: follower.poll(3000, 0.1).positions == {0: 3000})
+        follower.pause([0])
+        send_compressed(topics, 2000, 200_000)
+        follower.pause([])
+        wait_for(lambda: follower.poll(1, 0.1).values)
+        with topics.admin() as admin:
+            admin.delete_records({TopicPartition(topics.transactions, 0): 5000})
+        with pytest.raises(OffsetsGone):
+            wait_for(lambda: follower.poll(100, 0.1).positions == {0: 5000})
+
+
 def test_a_writer_keeps_its_batches_within_the_limit_of_the_topic(topics, client, name):
     small = f"{name}-small"
     with topics.admin() as admin:
