@@ -6,12 +6,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from kafka import (
-    ConsumerRebalanceListener,
-    OffsetAndMetadata,
-    TopicPartition,
-    errors,
-)
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 
 from fraudstream.deadline import close_soon, within
 from fraudstream.errors import FraudstreamError
@@ -145,6 +140,7 @@ class KafkaPythonReader(ConsumerRebalanceListener):  # type: ignore[misc]
             offset, metadata = (found.offset, found.metadata) if found else (None, None)
             self._consumer.seek(at, self._start.start(at.partition, offset, metadata))
         self._ready = owned
+        self.pause(())  # The client itself keeps a partition paused if this member keeps it.
         self._generation += 1
 
     def _with_topic(self, offsets: Offsets) -> dict[Any, Any]:

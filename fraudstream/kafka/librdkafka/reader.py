@@ -123,24 +123,25 @@ class LibrdkafkaReader:
             fetcher.close()
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        # A dead owner's transaction must expire before its offsets can be read.
-        # An error is translated here, because the client damages one that leaves a callback.
+        # Errors are translated here, because the client damages its own when they leave a callback.
         with translated(f"read the group's offsets of topic {self._topic}"):
-            committed = (
-                consumer.committed(partitions, 3 * TRANSACTION_SECONDS) if partitions else []
-            )
+            starts = self._starts(consumer, partitions) if partitions else {}
+            consumer.assign([])
+            # Taken now, not at the commit, so that the broker fences work from an older generation.
+            self._membership = consumer.consumer_group_metadata()
+            self._fetcher = Fetcher(self._config, self._topic)
+            self._fetcher.add(starts)
+        self._generation += 1
+
+    def _starts(self, consumer: Consumer, partitions: list[TopicPartition]) -> Offsets:
         starts = {}
-        for at in committed:
+        # A dead owner's transaction must expire before its offsets can be read.
+        for at in consumer.committed(partitions, 3 * TRANSACTION_SECONDS):
             if at.error is not None:
                 raise KafkaException(at.error)
             offset = at.offset if at.offset >= 0 else None
             starts[at.partition] = self._start.start(at.partition, offset, at.metadata)
-        consumer.assign([])
-        # Taken now, not at the commit, so that the broker fences work from an older generation.
-        self._membership = consumer.consumer_group_metadata()
-        self._fetcher = Fetcher(self._config, self._topic)
-        self._fetcher.add(starts)
-        self._generation += 1
+        return starts
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._stop_fetching()
