@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import repeat
-from operator import sub
+from operator import itemgetter, sub
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ MONTHS = {
 COMPACT = re.compile(
     r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)((?:[01]\d|2[0-3])(?:[0-5]\d){0,2})?", re.ASCII
 )
-SPELT = re.compile(
+WRITTEN_DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})[-/., ]{1,2}(?P<b>\d\d?|[a-z]{3,9})[-/., ]{1,2}(?P<c>\d{1,4})"
     r"(?:[t, ]{1,3}(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
@@ -51,12 +51,12 @@ class Clock:
     ticks_per_second: Ticks = 1
     """The unit of the training file's times, if they were numbers."""
     date_order: DateOrder | None = None
-    """Of a date such as 01/02/2024. With `None`, one that reads two ways is refused."""
+    """How to read a date such as 01/02/2024. With `None`, an ambiguous date is refused."""
     compact: bool = False
     """A number spells a date, as 20240131 does."""
 
     def seconds(self, time: float | str | date) -> float | None:
-        """`None` for what is no time by this clock. A time since 1970 may be in any unit.
+        """The time in seconds, or `None` if it is invalid. A time since 1970 may have any unit.
 
         >>> Clock(date_order="day-first").seconds("2/1/1970 0:01"), Clock().seconds("2/1/1970")
         (86460.0, None)
@@ -92,9 +92,10 @@ def ticks_of(number: float) -> Ticks | None:
     return next((ticks for ticks in get_args(Ticks) if low <= number / ticks <= high), None)
 
 
-def iso_seconds(texts: Iterable[str]) -> list[float]:
+def iso_seconds(texts: Iterable[Any]) -> list[float]:
     """Raises unless all are ISO dates, and either all or none of them name a zone."""
-    if any(map(str.isdecimal, texts)):
+    # Python also reads dates without dashes, so it would take 1712021212345.0 for the year 1712.
+    if set(map(itemgetter(slice(4, 5)), texts)) != {"-"}:
         raise ValueError
     moments = list(map(datetime.fromisoformat, texts))
     epoch = EPOCH if moments[0].tzinfo else EPOCH.replace(tzinfo=None)
@@ -117,7 +118,7 @@ def parse_date(text: str, order: DateOrder | None) -> int | None:
 
 
 def date_order_of(texts: Iterable[str]) -> DateOrder | None:
-    """The one order that fits, as soon as the dates leave no other."""
+    """The only order that fits the dates, if there is one. It reads no more than it needs."""
     fitting = set(get_args(DateOrder))
     for text in texts:
         if (readings := readings_of(text)) and None not in readings:
@@ -128,21 +129,21 @@ def date_order_of(texts: Iterable[str]) -> DateOrder | None:
 
 
 def readings_of(text: str) -> dict[DateOrder | None, int]:
-    """What a date comes to in each order that fits it, or under `None` if it shows its order."""
+    """The microseconds for each order that fits. The key is `None` if the order is clear."""
     if compact := COMPACT.fullmatch(text):
         text = "T".join(filter(None, compact.groups()))
-    if not text.isdecimal() or compact:  # Python would read a date into many an epoch time.
+    if not text.isdecimal() or compact:  # Python would take many epoch times for dates.
         with suppress(ValueError):
             return {None: _microseconds(text)}
-    spelt = SPELT.fullmatch(" ".join(text.lower().split()))
-    if spelt is None:
+    written = WRITTEN_DATE.fullmatch(" ".join(text.lower().split()))
+    if written is None:
         return {}
-    hour = int(spelt["hour"] or 0)
-    if spelt["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (spelt["half"] == "pm")
-    time = f"{hour:02}{spelt['rest'] or ''}{spelt['zone'] or ''}"
+    hour = int(written["hour"] or 0)
+    if written["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (written["half"] == "pm")
+    time = f"{hour:02}{written['rest'] or ''}{written['zone'] or ''}"
     readings = {}
-    for order, (year, month, day) in _orders(*spelt.group("a", "b", "c")).items():
+    for order, (year, month, day) in _orders(*written.group("a", "b", "c")).items():
         with suppress(ValueError):
             if len(year) == 2:
                 year = ("19" if year >= "70" else "20") + year

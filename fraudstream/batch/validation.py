@@ -108,7 +108,7 @@ class Validator:
         if kind == "time" and isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
             return np.asarray((cells - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
         if kind == "time" and len(cells) and isinstance(cells[0], str):
-            with suppress(TypeError, ValueError):
+            with suppress(KeyError, TypeError, ValueError):
                 return np.array(iso_seconds(cells))
             return None
         numbers = _plain_numbers(cells)
@@ -198,7 +198,7 @@ class Validator:
                 text = str(int(number))
                 is_rounded = _is_rounded_float(text)
         if is_rounded or ROUNDED.fullmatch(text):
-            # Different cards would pass for one.
+            # Different cards would look like one card.
             lost = "is an id that has lost digits, as in 4.11E+15 (export the column as text)"
             raise InvalidCell(Problem("not-an-id", lost))
         return text
@@ -241,7 +241,7 @@ def _read_each(
         except InvalidCell as invalid:
             return invalid.problem or wrong_kind
 
-    # Equal cells are read once, unless equality misleads: to Python, True is 1 and 1 is 1.0.
+    # Equal cells are read once, unless their types are mixed: in Python, True equals 1 and 1.0.
     types = set(map(type, cells)) - {str, type(None)}
     if len(types) <= 1 and types <= {bool, int, float}:
         known = {cell: attempt(cell) for cell in set(cells)}
@@ -271,14 +271,14 @@ def _plain_texts(cells: Cells, kind: ValueKind) -> Texts | None:
     # Only an id that begins as a number does can have other spellings. A shop's name has none.
     if (
         kind != "category"
-        and _may_be_respelt(texts, kind)
-        and _may_be_respelt([text for text in set(texts) if text[:1] in NUMBER_STARTS], kind)
+        and _may_need_rewriting(texts, kind)
+        and _may_need_rewriting([text for text in set(texts) if text[:1] in NUMBER_STARTS], kind)
     ):
         return None
     return objects(texts)
 
 
-def _may_be_respelt(ids: list[str], kind: ValueKind) -> bool:
+def _may_need_rewriting(ids: list[str], kind: ValueKind) -> bool:
     joined = f"|{'|'.join(ids)}|"
     return any(sign in joined for sign in (".", ",", " ", "\u00a0", "+", "000000000|")) or (
         kind == "entity" and DASHED_ID.search(joined) is not None

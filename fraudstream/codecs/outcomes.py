@@ -1,7 +1,7 @@
 """Turns outcome messages into one batch of labels, with the validation that transactions get."""
 
 from collections.abc import Sequence
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from fraudstream.batch.roles import Roles
 from fraudstream.batch.times import Clock
 from fraudstream.batch.validation import Validator, ValueKind
 from fraudstream.codecs.json import read_object, screened
+from fraudstream.codecs.parsed import Wanted
 from fraudstream.codecs.reading import unreadable
 
 
@@ -29,6 +30,7 @@ class _Fields(msgspec.Struct, gc=False):
 
 
 _parse = msgspec.json.Decoder(_Fields, float_hook=str).decode
+_find = Wanted({}).find
 
 
 class DecodedOutcomes(NamedTuple):
@@ -59,7 +61,7 @@ def decode_outcomes(values: Sequence[bytes | None], roles: Roles, clock: Clock) 
     fields = {name: found for name, found in ((roles.time, times), (roles.amount, amounts)) if name}
     entities = [outcome.entities or {} for outcome in outcomes]
     for name in roles.entities:
-        fields[name] = column(name, "entity", list(map(methodcaller("get", name), entities)))
+        fields[name] = column(name, "entity", [_find(each, (name,)) for each in entities])
     batch = Batch(np.arange(len(values)), roles, fields, ids, runs, labels)
     if not faults:
         return DecodedOutcomes(batch, known_at, faults)

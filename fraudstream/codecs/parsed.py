@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fraudstream.batch.batch import Floats, Indexes
+from fraudstream.batch.envelope import ENVELOPE_KEYS as ENVELOPE_KEYS
 from fraudstream.batch.faults import Fault
 from fraudstream.batch.names import fold
 from fraudstream.batch.paths import ColumnPath
@@ -15,8 +16,6 @@ from fraudstream.batch.validation import Cells
 ABSENT = float("nan")
 """Stands for a field that a message does not name. Like any NaN, it is a missing value."""
 ARRAYS = (list, tuple, np.ndarray)
-ENVELOPE_KEYS = frozenset(["schema", "payload"])
-"""Kafka Connect's JSON converter wraps each record together with its schema."""
 
 ReadCells = Callable[[ColumnPath, Indexes], Cells]
 """Gives the value at a path for the given rows. These cells have not been validated."""

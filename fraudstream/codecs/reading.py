@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from fraudstream.batch.batch import Indexes
+from fraudstream.batch.envelope import reads_envelope, unwrapped
 from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
 from fraudstream.batch.paths import ColumnPath
 from fraudstream.batch.validation import Cells
 from fraudstream.codecs.json import FlatJsonReader, read_object
 from fraudstream.codecs.nested_json import NestedJsonReader
-from fraudstream.codecs.parsed import ENVELOPE_KEYS, FormatReader, Parsed, Wanted
+from fraudstream.codecs.parsed import FormatReader, Parsed, Wanted
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class MessageReader:
     def __init__(self, wanted: Wanted, formats: Sequence[FormatReader], *, nested: bool) -> None:
         self.wanted, self._formats = wanted, formats
         self._json = NestedJsonReader(wanted) if nested else FlatJsonReader(wanted)
-        self._unwraps = not any(path[0] == "payload" for path in wanted.kinds)
+        self._unwraps = not reads_envelope(wanted.kinds)
 
     def read(self, values: Sequence[bytes | None]) -> MessageCells:
         for each in self._formats:
@@ -61,8 +62,8 @@ class MessageReader:
         record = reader.read_one(value) if reader else read_object(value)
         if isinstance(record, Fault):
             return record
-        if self._unwraps and record.keys() == ENVELOPE_KEYS and isinstance(record["payload"], dict):
-            return record["payload"]
+        if self._unwraps and (inner := unwrapped(record)) is not record:
+            return inner
         if reader is None:
             self._json.learn(record)
         return record

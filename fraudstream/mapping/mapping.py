@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fraudstream.batch.batch import Indexes, objects
+from fraudstream.batch.envelope import reads_envelope
 from fraudstream.batch.names import fold
 from fraudstream.batch.paths import ColumnPath, format_path
 from fraudstream.batch.validation import Cells, Problem, Validator
@@ -54,6 +55,10 @@ class FieldMapping:
     def reads_as_number(self, path: ColumnPath) -> bool:
         """Whether every use of the path needs a number, so that it may be parsed as one."""
         return self._kinds.get(path) == "number"
+
+    @property
+    def reads_envelope(self) -> bool:
+        return reads_envelope([self.root, *self._kinds])
 
     def filter(
         self, cells: ReadCells, rows: Indexes, validator: Validator

@@ -24,7 +24,7 @@ from fraudstream.tables.blocks import Block, Format
 from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, kind_of_cells, raw_cells
 from fraudstream.tables.formats import open_format
 from fraudstream.tables.header import MAX_COLUMNS, Header
-from fraudstream.tables.rows import as_text
+from fraudstream.tables.rows import NOT_A_SINGLE_VALUE, as_text
 from fraudstream.tables.selection import USUAL_NAMES
 from fraudstream.tables.source import Source
 
@@ -86,7 +86,11 @@ class MappedFormat:
 
     def sample(self, position: int) -> list[str]:
         cells = self._first_cells(self.header[position])
-        return [as_text(cell) for cell in cells if not isinstance(cell, (Problem, *NOT_SINGLE))]
+        return [
+            as_text(cell).replace(".", self.decimal) if isinstance(cell, float) else as_text(cell)
+            for cell in cells
+            if not isinstance(cell, (Problem, *NOT_SINGLE))
+        ]
 
     def blocks(self, kinds: Mapping[int, Kind]) -> Iterator[Block]:
         names = {self.header[position]: kind for position, kind in kinds.items()}
@@ -276,9 +280,11 @@ def _to_arrow(cells: pa.Array | Cells) -> tuple[pa.Array, dict[int, str]]:
     if isinstance(cells, np.ndarray) and cells.dtype != object:
         return from_numpy(cells), {}
     complaints = {
-        at: getattr(cell, "complaint", "holds an object or an array, but needs a single value")
+        at: getattr(cell, "complaint", NOT_A_SINGLE_VALUE)
         for at, cell in enumerate(cells)
         if isinstance(cell, (Problem, *NOT_SINGLE))
     }
-    texts = ("" if at in complaints else as_text(cell) for at, cell in enumerate(cells))
-    return from_texts(texts), complaints
+    values = [ABSENT if at in complaints else cell for at, cell in enumerate(cells)]
+    if set(map(type, values)) == {float}:  # As text, they would need the file's decimal mark.
+        return from_numpy(np.array(values)), complaints
+    return from_texts(map(as_text, values)), complaints

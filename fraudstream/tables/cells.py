@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fraudstream.batch.arrays import from_numpy, text_scalar, to_numpy, to_texts
 from fraudstream.batch.card_numbers import ID_SHARE, mask_cards
 from fraudstream.batch.numbers import THOUSANDS_OR_FRACTION, parse_number
-from fraudstream.batch.validation import MISSING_WORDS, Validator, ValueKind
+from fraudstream.batch.validation import MISSING_WORDS, Problem, Validator, ValueKind
 
 TIMESTAMP = pa.timestamp("us")
 NOT_A_NUMBER = from_numpy(np.array([np.nan]))[0]
@@ -22,6 +22,11 @@ MILLION = from_numpy(np.array([1e6]))[0]
 SAMPLE_ROWS = 200
 """The kind of a column is inferred from this many cells."""
 LONG_DIGITS = re.compile(r"\d{12,}")
+EXACT_FLOAT32 = 2**24
+"""From here on, a float32 cannot hold every whole number, so different ids become one."""
+ROUNDED_TO_FLOAT32 = Problem(
+    "not-an-id", "is an id that has lost digits as a float32 (store the column as text or integers)"
+)
 
 Problems = dict[int, str]
 """What is wrong with each bad cell, by its index in the column."""
@@ -65,6 +70,10 @@ def convert(
     raw = raw_cells(cells, kind, validator.decimal)
     value_kind = VALUE_KINDS.get(kind, "category")
     values, problems = validator.convert(raw, value_kind, optional=optional)
+    if kind in (Kind.ID, Kind.ENTITY) and cells.type == pa.float32():
+        rounded = np.flatnonzero(np.abs(raw) >= EXACT_FLOAT32).tolist()
+        problems |= dict.fromkeys(rounded, ROUNDED_TO_FLOAT32)
+        values[rounded] = ""
     texts = as_texts(cells).to_pylist() if problems else []
     return values, {
         at: f"{mask_cards(texts[at])[:40]!r} {problem.complaint}"
@@ -119,6 +128,12 @@ def as_texts(cells: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             cells = cells.cast(pa.int64())
     return pc.utf8_trim_whitespace(pc.coalesce(cells.cast(pa.string()), text_scalar("")))
+
+
+def row_text(columns: Iterable[pa.Array], row: int) -> str:
+    """One row as a line of text, without its objects and arrays."""
+    cells = (column[row : row + 1] for column in columns if not pa.types.is_nested(column.type))
+    return ",".join(as_texts(cell)[0].as_py() for cell in cells)
 
 
 def is_numeric(arrow_type: pa.DataType) -> bool:

@@ -14,13 +14,13 @@ from fraudstream.tables.cells import Kind
 from fraudstream.tables.header import Header, listed
 
 MAX_FILES = 10_000
-NO_DATA = re.compile(r"(^|/)([._]|~\$)|(^|/)(readme|licen[cs]e)[^/]*$|\.(md|bad-rows\.csv)$", re.I)
+NOT_DATA = re.compile(r"(^|/)([._]|~\$)|(^|/)(readme|licen[cs]e)[^/]*$|\.(md|bad-rows\.csv)$", re.I)
 """Hidden files, the markers of Spark and Excel, documentation, and the rows that we skipped."""
 
 
 def files_of(folder: Path) -> list[Path]:
     """The data files at any depth, in the order of their names. `part-9` is before `part-10`."""
-    data = (p for p in folder.rglob("*") if not NO_DATA.search(p.relative_to(folder).as_posix()))
+    data = (p for p in folder.rglob("*") if not NOT_DATA.search(p.relative_to(folder).as_posix()))
     files = list(islice((p for p in data if p.is_file() and p.stat().st_size), MAX_FILES + 1))
     if not files:
         raise FraudstreamError(f"the folder {folder} has no data files: check its name")

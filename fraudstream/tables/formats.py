@@ -52,7 +52,8 @@ def _open_file(source: Source) -> Iterator[Format]:
         if JSON_START.match(start):
             from fraudstream.tables.json_lines import JsonLines
 
-            yield JsonLines(lines, name, unpacked.fraction_read)
+            unwraps = not (source.mapping and source.mapping.reads_envelope)
+            yield JsonLines(lines, name, unpacked.fraction_read, unwraps=unwraps)
         elif ARFF_START.match(start):
             from fraudstream.tables.arff import Arff
 

@@ -10,7 +10,15 @@ import pyarrow as pa
 from fraudstream.batch.names import fold
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block
-from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, is_numeric, kind_of_cells
+from fraudstream.tables.cells import (
+    SAMPLE_ROWS,
+    Kind,
+    as_texts,
+    filled,
+    is_numeric,
+    kind_of_cells,
+    row_text,
+)
 
 BLOCK_ROWS = 8192
 UNIFORM_OBJECTS = ("string", "integer", "floating", "boolean")
@@ -76,7 +84,7 @@ class Frame:
                 for position, kind in kinds.items()
                 if kind is Kind.NESTED and pa.types.is_binary(cells[position].type)
             }
-            yield Block(cells | nested, range(start, end), partial(_row_text, cells))
+            yield Block(cells | nested, range(start, end), partial(row_text, cells.values()))
 
     def _array(self, position: int) -> pa.Array:
         if position not in self._arrays:
@@ -105,11 +113,3 @@ def _to_arrow(column: pd.Series) -> pa.Array:
 
 def _cell_text(cell: object) -> str:
     return str(cell).lower() if pd.api.types.is_bool(cell) else str(cell)
-
-
-def _row_text(cells: Mapping[int, pa.Array], row: int) -> str:
-    return ",".join(
-        as_texts(column[row : row + 1])[0].as_py()
-        for column in cells.values()
-        if not pa.types.is_nested(column.type)
-    )

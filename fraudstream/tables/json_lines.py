@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from fraudstream.batch.envelope import unwrapped
 from fraudstream.batch.names import fold
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.header import listed
@@ -21,8 +22,11 @@ HEADER_CHARACTERS = 4_000_000
 
 
 class JsonLines(RowFormat):
-    def __init__(self, lines: Lines, name: str, fraction_read: Callable[[], float | None]) -> None:
-        self.name, self.header = name, []
+    def __init__(
+        self, lines: Lines, name: str, fraction_read: Callable[[], float | None], *, unwraps: bool
+    ) -> None:
+        """`unwraps` says whether Kafka Connect's envelope is removed."""
+        self.name, self.header, self._unwraps = name, [], unwraps
         self._positions: dict[str, int] = {}
         self._positions_of = lru_cache(256)(self._match)
         self._has_warned = False
@@ -32,7 +36,7 @@ class JsonLines(RowFormat):
             first.append(each)
             characters += len(each[1])
         known: set[str] = set()
-        for keys in dict.fromkeys(tuple(_parse(line)[0]) for _, line in first):
+        for keys in dict.fromkeys(tuple(self._parse(line)[0]) for _, line in first):
             self.header += [key for key in keys if fold(key) not in known]
             known.update(map(fold, keys))
         if not self.header:
@@ -47,7 +51,7 @@ class JsonLines(RowFormat):
 
     def _read(self, lines: Iterator[tuple[int, str]]) -> Iterator[Row]:
         for number, line in lines:
-            record, problem = _parse(line)
+            record, problem = self._parse(line)
             cells: list[Any] = [None] * (len(self.header) + 1)  # The last takes unknown fields.
             for at, value in zip(self._positions_of(tuple(record)), record.values(), strict=True):
                 cells[at] = value
@@ -63,13 +67,17 @@ class JsonLines(RowFormat):
                 "characters. To read it, add it to the first line, with null as its value",
                 *(self.name, listed([keys[found.index(-1)]]), f"{HEADER_CHARACTERS:,}"),
             )
-        return found
+        # If a record spells a name in two ways, the column's own spelling wins.
+        pairs = list(zip(keys, found, strict=True))
+        own = {at: key for key, at in pairs if key == self.header[at]}
+        return [at if own.get(at, key) == key else -1 for key, at in pairs]
 
-
-def _parse(line: str) -> tuple[dict[str, Any], str]:
-    """The object on a line, or else what is wrong with the line."""
-    try:
-        record = from_json(line)
-    except ValueError as error:
-        return {}, f"is not valid JSON ({str(error).replace('line 1 column', 'character')})"
-    return (record, "") if isinstance(record, dict) else ({}, "is not a JSON object")
+    def _parse(self, line: str) -> tuple[dict[str, Any], str]:
+        """The object on a line, or else what is wrong with the line."""
+        try:
+            record = from_json(line)
+        except ValueError as error:
+            return {}, f"is not valid JSON ({str(error).replace('line 1 column', 'character')})"
+        if not isinstance(record, dict):
+            return {}, "is not a JSON object"
+        return unwrapped(record) if self._unwraps else record, ""

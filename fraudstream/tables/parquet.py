@@ -13,7 +13,15 @@ import pyarrow.parquet as pq
 
 from fraudstream.errors import FraudstreamError
 from fraudstream.tables.blocks import Block
-from fraudstream.tables.cells import SAMPLE_ROWS, Kind, as_texts, filled, is_numeric, kind_of_cells
+from fraudstream.tables.cells import (
+    SAMPLE_ROWS,
+    Kind,
+    as_texts,
+    filled,
+    is_numeric,
+    kind_of_cells,
+    row_text,
+)
 from fraudstream.tables.lines import MAX_LINE_LENGTH
 
 BLOCK_ROWS = 8192
@@ -61,7 +69,9 @@ class Parquet:
                 first = self._rows_read + 1
                 self._rows_read += len(batch)
                 cells = {position: batch[name] for position, name in names.items()}
-                yield Block(cells, range(first, first + len(batch)), partial(_row_text, batch))
+                yield Block(
+                    cells, range(first, first + len(batch)), partial(row_text, batch.columns)
+                )
 
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Text is first read as a dictionary, to measure it before it takes any more memory."""
@@ -124,8 +134,3 @@ class Parquet:
                 f"{self.name} is a Parquet file that is cut short or damaged ({error}): "
                 "download or copy it again"
             ) from error
-
-
-def _row_text(batch: pa.RecordBatch, position: int) -> str:
-    cells = (c.slice(position, 1) for c in batch.columns if not pa.types.is_nested(c.type))
-    return ",".join(cell.cast(pa.string())[0].as_py() or "" for cell in cells)

@@ -11,6 +11,7 @@ from fraudstream.tables.cells import SAMPLE_ROWS, Kind, filled, kind_of_cells
 
 BLOCK_CELLS = 200_000
 BLOCK_CHARACTERS = 4 << 20
+NOT_A_SINGLE_VALUE = "holds an object or an array, but needs a single value"
 
 
 class Row(NamedTuple):
@@ -56,7 +57,7 @@ class RowFormat:
         if {dict, list}.isdisjoint(map(type, cells)):
             return {}
         nested = (at for at, cell in enumerate(cells) if isinstance(cell, dict | list))
-        return dict.fromkeys(nested, "holds an object or an array, but needs a single value")
+        return dict.fromkeys(nested, NOT_A_SINGLE_VALUE)
 
     def _block(self, rows: list[Row], kinds: Mapping[int, Kind]) -> Block:
         malformed = {at: row.problem for at, row in enumerate(rows) if row.problem}

@@ -93,6 +93,11 @@ def test_a_rounded_id_is_refused_in_any_spelling(card):
     assert "card is an id that has lost digits" in decoded.faults[0].detail
 
 
+def test_milliseconds_that_look_like_an_iso_date_are_still_milliseconds():
+    times, _ = Validator(Clock(calendar=True)).convert(["1712021212345.0"], "time")
+    assert times.tolist() == [1712021212.345]
+
+
 CELLS = st.sampled_from(
     [None, True, 0, 1, 1.0, 2.5, 1e39, float("nan"), 1712023200, 1712023200000, 202404020200, []]
 ) | st.sampled_from(["", " a", "1", "7.0", "1e+05", "no", "2024-04-02", "2024-04-02 02:00Z"])
