@@ -42,6 +42,7 @@ def show_log() -> None:
     """Print our own log on stderr. The Kafka clients' logs stay off: errors carry their causes."""
     for package in (
         "fraudstream",
+        "fraudstream_producer",
         "fraudstream_consumer",
         "fraudstream_dashboard",
         "fraudstream_console",

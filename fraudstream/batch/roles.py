@@ -6,12 +6,12 @@ ULB_INPUTS = (*(f"V{number}" for number in range(1, 29)), "Amount")
 ULB_COLUMNS = ("Time", *ULB_INPUTS, "Class")
 
 NO_COLUMN = "none"
-"""Given for a role, says that the file has no such column: `--label none`."""
+"""Says that the file has no column for a role, as in `--label none`."""
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Column names by role. `None` is "not said" until a table resolves it, then "absent"."""
+    """Column names by role. `None` means "not given" in a source, and "absent" in a table."""
 
     label: str | None = None
     time: str | None = None

@@ -26,9 +26,9 @@ class Column:
     missing_share: float = 0.0
     """The share of the training rows in which the value was missing."""
     marks_missing: bool = False
-    """A last input is 1 where the value is missing."""
+    """Whether the column has one more input, which is 1 where the value is missing."""
     fill: float = 0.0
-    """Stands for a missing number or boolean."""
+    """The value that replaces a missing number or boolean."""
     categories: tuple[str, ...] = ()
     """The most common is first. Each is an input of 0 or 1; any other value leaves them all 0."""
     parts: tuple[TimePart, ...] = ()

@@ -13,7 +13,7 @@ class TimeOrder:
         self._latest = -np.inf
 
     def first_late(self, rows: Batch) -> int | None:
-        """Its data row number."""
+        """The data row number of the first row that is too early, if there is one."""
         assert rows.times is not None
         clock = np.maximum(np.maximum.accumulate(rows.times), self._latest)
         late, self._latest = clock - rows.times > self._tolerated, clock[-1]

@@ -40,10 +40,10 @@ class AvroSchema:
             self.text: str = to_parsing_canonical_form(record)
         except UnreadableSchema:
             raise
-        except Exception as error:  # fastavro raises whatever a malformed schema trips over.
+        except Exception as error:  # For a malformed schema, fastavro raises any error.
             raise UnreadableSchema("it is not a valid Avro schema") from error
         self.logical_types = resolver.logical_types
-        """These are no part of `text`, nor of the fingerprint."""
+        """The logical types are not part of `text` or of the fingerprint."""
         self.header = AVRO_MARKER + bytes.fromhex(fingerprint(self.text, "CRC-64-AVRO"))
         """What its messages begin with in the single-object encoding."""
         fields = flat_fields(record)
@@ -72,7 +72,7 @@ class AvroSchema:
         body.seek(start)
         try:
             record = fastavro.schemaless_reader(body, self._parsed, None, False, False, "replace")
-        except Exception:  # As above, for a malformed record.
+        except Exception:  # For a malformed record, fastavro raises any error.
             return Fault("not-avro", "not one Avro record: it is cut short or damaged")
         if body.read(1):
             return Fault("not-avro", "not one Avro record: bytes follow its last field")
@@ -165,7 +165,7 @@ def _name_of(schema: str | dict[str, Any]) -> str:
 
 
 def avro_sparse(numbers: NDArray[np.float64]) -> list[bytes]:
-    """Each as a union of null, for NaN, and double."""
+    """Encode each number as a union of null and double. NaN becomes null."""
     tagged = np.empty(len(numbers), [("branch", "u1"), ("number", "<f8")])
     tagged["branch"], tagged["number"] = 2, numbers
     cells = tagged.view("V9").astype(object)

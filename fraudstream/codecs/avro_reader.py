@@ -53,7 +53,7 @@ class AvroReader:
         return None if header in self._ambiguous else self._schemas.get(header)
 
     def _add(self, schema: "AvroSchema") -> None:
-        """The fingerprint leaves out logical types, so it cannot tell cents from mills."""
+        """The fingerprint leaves out logical types, so two decimal scales can share one."""
         known = self._schemas.get(schema.header)
         if known is None or not known.logical_types:
             self._schemas[schema.header] = schema

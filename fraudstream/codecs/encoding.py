@@ -26,7 +26,7 @@ class Encoder(Protocol):
 
 
 class JsonEncoder:
-    """Writes flat JSON objects: `id`, `run`, then the columns by name; null for a gap."""
+    """Writes flat JSON objects: `id`, `run`, then the columns by name."""
 
     def __init__(self, columns: tuple[str, ...], run: str, optional: Collection[str] = ()) -> None:
         names = {f"field{index}": name for index, name in enumerate(("id", "run", *columns))}

@@ -18,7 +18,7 @@ PLAIN_KEY = re.compile(r"(?!(?:\D*\d){4})[A-Za-z_$@][\w -]{0,39}", re.ASCII)
 
 
 def missing_fields(names: Sequence[str], record: object, *, lacks_all: bool) -> Fault:
-    """`lacks_all` says that the message has none of the needed fields where they were sought.
+    """`lacks_all` says that the message has none of the needed fields in the expected place.
 
     >>> missing_fields(["amount", "card"], {"after": {"amount": 1, "card": 2}}, lacks_all=True)[1]
     'missing: amount, card; to read them, give --mapping a file with: root = "after"'

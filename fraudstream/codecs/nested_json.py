@@ -13,7 +13,7 @@ from fraudstream.codecs.json import JSON_TYPES, learnable, screened
 from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
 
 MOST_KEYS = 256
-"""Of one object. Messages with further keys are still read, but one by one."""
+"""The most keys that are learnt for one object. A message with others is read more slowly."""
 
 
 class _Shape:

@@ -17,7 +17,7 @@ from fraudstream.codecs.parsed import UnreadableSchema
 MAIN_FILE = "fraudstream-main.proto"
 MOST_INDEXES = 32
 MOST_VALUES = 100_000
-"""In one message. Two bytes can stand for a nested message with a default in every field."""
+"""The limit for one message. Two bytes can encode a nested message with many default values."""
 
 
 class ProtobufSchema:

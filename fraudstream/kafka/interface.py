@@ -143,7 +143,7 @@ class Delivery(NamedTuple):
     """How far the broker has acknowledged a writer's messages."""
 
     acknowledged: int
-    unbroken: int
+    contiguous: int
     """How many, from the first one sent, are acknowledged with no gap. Exact after a flush."""
 
 

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from fraudstream.kafka.librdkafka.registry import RegistryClient
 
 MISSING_SECONDS = 10
-"""For so long, the registry is not asked again about an id that it lacks."""
+"""How long the registry is not asked again about an id that it does not have."""
 PAUSE_SECONDS = 0.05
 """The least time between a request for a missing id and the next request."""
 USUAL_IDS = 1 << 24
-"""Registries count their ids up from 1 or 100,001. Nearly all junk spells a larger id."""
+"""Registries count their ids up from 1 or 100,001. Random bytes nearly always give a larger id."""
 UNUSUAL_REQUESTS = 10
 """Larger ids are not looked up while this many ids are known to be missing."""
 LARGEST_ID = (1 << 31) - 1
@@ -37,7 +37,7 @@ def register_schema(settings: KafkaSettings, url: str | None, text: str) -> int:
 
 
 class SchemaFinder:
-    """Looks up schemas for a scorer. It waits out an outage, and spares the registry from junk."""
+    """Looks up schemas for a scorer. It waits in an outage, and seldom asks for a bad id."""
 
     def __init__(
         self, settings: KafkaSettings, url: str | None, wait: Callable[[RetriableError], None]

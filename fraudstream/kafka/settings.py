@@ -39,7 +39,7 @@ class KafkaSettings(BaseModel):
         return self._connection
 
     def for_shadow(self) -> "KafkaSettings":
-        """Where a challenger writes, out of the live model's way."""
+        """The settings of a challenger, which has its own topics for alerts and dead letters."""
         own = ("alerts_topic", "dead_letter_topic")
         return self.model_copy(update={name: f"{getattr(self, name)}-shadow" for name in own})
 

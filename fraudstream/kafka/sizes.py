@@ -4,7 +4,7 @@ DEFAULT_TOPIC_LIMIT = 1_048_588
 """Kafka's own `max.message.bytes`."""
 
 CAUTIOUS_TOPIC_LIMIT = 64 << 10
-"""What is taken to fit a topic whose limit the user may not see."""
+"""The limit that is assumed if the user may not read a topic's settings."""
 
 POLL_BYTES = 16 << 20
 """A poll takes no more messages once their values, decompressed, are this large together."""

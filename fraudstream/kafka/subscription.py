@@ -272,7 +272,7 @@ def read_alert(record: Record) -> Alert | None:
     try:
         newer = NewerAlert.model_validate_json(record.value or b"")
     except ValidationError:
-        log.warning("passing over the message at %s: it is not an alert", record.place)
+        log.warning("skipping the message at %s: it is not an alert", record.place)
         return None
     raise FraudstreamError(
         f"the alert at {record.place} has the newer format {newer.format_version}: upgrade "

@@ -27,7 +27,7 @@ from fraudstream_producer.progress import ReplayProgress, ResumePoint
 
 
 class Replay:
-    """One run. Its attributes may be read from other threads, and add after a failure too."""
+    """One run. Its attributes may be read from other threads, and after a failure too."""
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class DeadLetterReader:
                 for record in filter(self.holds, batch.records()):
                     headers = read_headers(record)
                     if headers is None:
-                        log.warning("passing over %s: it is no dead letter", record.place)
+                        log.warning("skipping %s: it is not a dead letter", record.place)
                     elif not causes or headers.cause in causes:
                         offset = retried(headers.cause).get(record.partition, 0)
                         yield Letter(record, headers, record.offset < offset)

@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kafka import (
-    errors,
-)
+from kafka import errors
 
 from fraudstream.deadline import close_soon, within
 from fraudstream.errors import FraudstreamError
@@ -55,7 +53,7 @@ class KafkaPythonWriter:
         self._action = f"write to topic {topic} at {settings.bootstrap}"
         self._seconds = settings.give_up_after
         self._waiting: deque[Any] = deque()
-        self._unbroken = 0
+        self._contiguous = 0
         with translated(self._action):
             self._producer = open_producer(
                 settings,
@@ -67,7 +65,7 @@ class KafkaPythonWriter:
 
     def send(self, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
         with translated(self._action):
-            self._settle(leaving=queue_room(values))
+            self._collect_answers(leaving=queue_room(values))
             for key, value in zip(keys, values, strict=True):
                 self._waiting.append(self._producer.send(self._topic, value, key, self._headers))
 
@@ -75,28 +73,28 @@ class KafkaPythonWriter:
         with translated(self._action):
             with suppress(errors.KafkaTimeoutError):
                 self._producer.flush(self._seconds)
-            self._settle(leaving=0)
+            self._collect_answers(leaving=0)
 
     def delivery(self) -> Delivery:
         waiting = self._waiting
         while waiting and waiting[0].succeeded():
             waiting.popleft()
-            self._unbroken += 1
+            self._contiguous += 1
         failed = waiting and waiting[0].is_done
-        past_the_gap = sum(sent.succeeded() for sent in waiting) if failed else 0
-        return Delivery(self._unbroken + past_the_gap, self._unbroken)
+        after_failure = sum(sent.succeeded() for sent in waiting) if failed else 0
+        return Delivery(self._contiguous + after_failure, self._contiguous)
 
     def close(self) -> None:
         close_producer(self._producer)
 
-    def _settle(self, leaving: int) -> None:
+    def _collect_answers(self, leaving: int) -> None:
         """Take answers in the order of sending; the client's own flush() hides failures."""
         waiting = self._waiting
         while waiting and (len(waiting) > leaving or waiting[0].is_done):
             if not waiting[0].succeeded():
                 waiting[0].get(self._seconds)
             waiting.popleft()
-            self._unbroken += 1
+            self._contiguous += 1
 
 
 class KafkaPythonProcessor(KafkaPythonReader):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fraudstream.kafka.security.connection import Connection, IamLogin, OAuthLogin
 
 SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
-"""Whatever it would say reaches us as an error too."""
+"""The client's own log is dropped, because it also reports each problem as an error."""
 
 DENIALS = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,

@@ -242,9 +242,8 @@ class LibrdkafkaProcessor(LibrdkafkaReader):
 
     def close(self) -> None:
         super().close()
-        if (
-            not self._in_use.locked()
-        ):  # Else it is left to its thread, and the next processor fences it.
+        # A producer that is still in use is left to its thread. The next processor fences it.
+        if not self._in_use.locked():
             close_producer(self._producer)
 
     def _on_failure(self, error: KafkaError, message: Message) -> None:

@@ -86,7 +86,7 @@ class RegistryClient:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # The client raises whatever a strange answer trips over.
+        except Exception as error:  # For an unexpected answer, the client raises any error.
             raise RetriableError(f"{self.name} {_problem(error)}") from None
 
 

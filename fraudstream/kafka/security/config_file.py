@@ -30,7 +30,7 @@ class ConfigFile:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._settings = admit(read_properties(file))
-        if not self._settings:  # Such as a secret that failed to mount: not a wish for plaintext.
+        if not self._settings:  # It may be a secret that failed to mount.
             raise UsageError(f"{file} says nothing about the connection: check --kafka-config")
 
     def connection(self) -> Connection:

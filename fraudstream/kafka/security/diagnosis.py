@@ -18,7 +18,7 @@ NAME_MISMATCHES = (62, 64)
 
 
 def diagnose(settings: KafkaSettings) -> str | None:
-    """The cause and the way out, or `None` if nothing that answers gives one."""
+    """The cause and what to do about it, or `None` if no cause is found."""
     connection = settings.connection
     tls = connection.tls if connection else None
     try:
@@ -29,7 +29,7 @@ def diagnose(settings: KafkaSettings) -> str | None:
 
 
 def transport_fault(bootstrap: str, tls: Tls | None) -> str | None:
-    """Judges the first address that answers. Raises `OSError` if none does."""
+    """Checks the first address that answers. Raises `OSError` if none does."""
     for address in bootstrap.split(","):
         host, _, port = address.rpartition(":")
         host = host.strip("[]")
