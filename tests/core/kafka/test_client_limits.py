@@ -81,8 +81,10 @@ def test_librdkafka_does_not_decompress_a_whole_backlog_at_once(topics):
             wait_for(read_all)
 
 
-def test_librdkafka_limits_a_backlog_that_directly_follows_ordinary_messages(topics):
+def test_librdkafka_limits_a_backlog_that_directly_follows_ordinary_messages(topics, monkeypatch):
     """As above. One fetch of a megabyte would hold all the large messages."""
+    # A change back to small fetches would drop the messages in memory, and so hide their number.
+    monkeypatch.setattr("fraudstream.kafka.librdkafka.fetcher.BYTES_TO_SWITCH", 1 << 40)
     settings = topics.settings(client="librdkafka")
     send_compressed(topics, 3000, 1000)
     with closing(open_follower(settings, topics.transactions, {0: 0})) as follower:
