@@ -31,7 +31,7 @@ from fraudstream_consumer.reloading.rules_watcher import RulesWatcher
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 
 LIST_VALUES = 1_000_000
-BACKLOG = 300_000
+BACKLOG = 1_000_000
 FIRST_CARD = 4_000_000_000_000_001
 
 
@@ -52,7 +52,9 @@ def messages(count):
 
 def write_rules(folder, *, other_fields):
     """Fifty rules that seldom match, ten of them on lists."""
-    (folder / "cards.txt").write_text("".join(f"{FIRST_CARD + 7 * n}\n" for n in range(LIST_VALUES)))
+    (folder / "cards.txt").write_text(
+        "".join(f"{FIRST_CARD + 7 * n}\n" for n in range(LIST_VALUES))
+    )
     (folder / "shops.txt").write_text("".join(f"M{n}\n" for n in range(50)))
     whens = [f"V{n % 28 + 1} > 3.5 AND Amount > {150 + n} AND score > 0.001" for n in range(50)]
     whens[:10] = [f"in_list(card, 'cards') AND Amount > {100 + n}" for n in range(10)]
@@ -90,7 +92,7 @@ def compare_scorers(model, rules, settings):
         scorer.run(threading.Event())
         return time.process_time() - started
 
-    times = [(seconds(None), seconds(RulesWatcher(rules))) for _ in range(5)]
+    times = [(seconds(None), seconds(RulesWatcher(rules))) for _ in range(3)]
     without, with_rules = (BACKLOG / median(each) for each in zip(*times, strict=True))
     loss = 1 - with_rules / without
     print(f"  a scorer: {without:,.0f} and {with_rules:,.0f} a CPU second, or {loss:.0%} less")
@@ -132,7 +134,9 @@ def main(bootstrap=None):
     with tempfile.TemporaryDirectory() as folder:
         for other_fields in (False, True):
             rules = write_rules(Path(folder), other_fields=other_fields)
-            print(f"fifty rules, with {3 if other_fields else 1} of their fields beside the model's")
+            print(
+                f"fifty rules, with {3 if other_fields else 1} of their fields beside the model's"
+            )
             compare_pipelines(model, rules, values)
             if settings:
                 compare_scorers(model, rules, settings)

@@ -32,7 +32,8 @@ def from_texts(texts: Iterable[str]) -> pa.Array:
     cells = texts.tolist() if isinstance(texts, np.ndarray) else list(texts)
     joined = "".join(cells)
     sizes = map(len, cells if joined.isascii() else map(str.encode, cells))
-    offsets = np.cumsum([0, *sizes], dtype=np.int32)
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    np.fromiter(sizes, np.int32, len(cells)).cumsum(out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
     return pa.Array.from_buffers(pa.string(), len(cells), buffers)
 

@@ -84,7 +84,8 @@ class FlatJsonReader:
             others.append(get_others(row))
 
         def cells(path: ColumnPath, rows: Indexes) -> list[Any]:
-            chosen = map(others.__getitem__, rows.tolist())
+            is_all = len(rows) == len(others) and (rows[1:] > rows[:-1]).all()
+            chosen = others if is_all else map(others.__getitem__, rows.tolist())
             return list(map(itemgetter(self._others.index(str(path[0]))), chosen))
 
         numbers = np.frombuffer(bytearray().join(packed)).reshape(len(values), self._stride)

@@ -52,7 +52,11 @@ def parse_condition(
                 "Use known_frauds(entity, window) for the frauds that were reported earlier."
             )
     for call in condition.windows:
-        parts = filter(None, (call.value, *call.entity))
+        parts = [part for part in (call.value, *call.entity) if part]
+        if any(part.lists for part in parts):
+            raise FraudstreamError(
+                f"A list can change, so in_list cannot be used inside {call.function}."
+            )
         if any(name == SCORE for part in parts for name, _ in fields_of(part)):
             raise FraudstreamError(f"Scores are not kept, so {call.function} cannot use score.")
         if card.roles.time is None:

@@ -14,7 +14,7 @@ from fraudstream.errors import FraudstreamError
 MAX_VALUES = 1_000_000
 MAX_BYTES = 100 * 1024 * 1024
 LINES_AT_ONCE = 1000
-FILTER_BITS = 22
+MAX_FILTER_BITS = 1 << 25
 
 Hashes = NDArray[np.int64]
 
@@ -44,15 +44,18 @@ class ValueList:
         self._hashes = np.sort(np.concatenate(parts))
         if len(self._hashes) > MAX_VALUES:
             raise _too_long(path)
-        # Most ids are not on the list, and this table tells so without a search.
-        self._may_hold = np.zeros(min(1 << FILTER_BITS, 64 << len(self).bit_length()), np.bool_)
-        self._may_hold[self._hashes & len(self._may_hold) - 1] = True
+        # Most ids are not on the list. One bit for the end of each hash tells so without a search.
+        bits = np.zeros(min(MAX_FILTER_BITS, 256 << len(self).bit_length()), np.bool_)
+        self._mask = len(bits) - 1
+        bits[self._hashes & self._mask] = True
+        self._filter = np.packbits(bits, bitorder="little")
 
     def __len__(self) -> int:
         return len(self._hashes)
 
     def holds(self, hashes: Hashes) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = self._may_hold[hashes & len(self._may_hold) - 1]
+        places = hashes & self._mask
+        found: NDArray[np.bool_] = self._filter.take(places >> 3) >> (places & 7) & 1 == 1
         if len(candidates := hashes[found]):
             nearest = self._hashes.take(self._hashes.searchsorted(candidates), mode="clip")
             found[found.nonzero()] = nearest == candidates

@@ -1,17 +1,19 @@
 """Gives the conditions of rules their fields, windows and lists."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fraudstream.batch.batch import Batch
+from fraudstream.batch.batch import Batch, Floats, Texts
 from fraudstream.batch.paths import ColumnPath
 from fraudstream.batch.validation import Validator
 from fraudstream.expressions import ExpressionKind, WindowCall
 from fraudstream.expressions.rows import for_expression
+from fraudstream.expressions.tree import TreeNode
 from fraudstream.features.plan import definition_of
 from fraudstream.features.values import HASH, WindowRows, WindowValues
 from fraudstream.pipeline.rules.lists import Hashes, ValueList, hash_ids
@@ -36,18 +38,13 @@ class RuleRows(WindowRows):
         """`values` has the score and every field that is read, already validated as `kinds`."""
         super().__init__(batch, validator, windows, values)
         self._values, self._kinds, self._lists = values, kinds, lists
-        self._texts: dict[int, NDArray[Any]] = {}
-        self._hashes: dict[int, Hashes] = {}
-        self._arrays: list[pa.Array] = []
-        """Keeps alive the arrays whose identities are the keys above."""
+        self._hashes: dict[str, Hashes] = {}
 
     def column(self, path: ColumnPath, kind: ExpressionKind, /) -> Any:
         name = str(path[0])
-        if kind != "id" or self._kinds[name] != "id" or self._values[name].dtype != object:
-            return super().column(path, kind)
-        self._arrays.append(array := for_expression(self._values[name]))
-        self._texts[id(array)] = self._values[name]
-        return array
+        if len(path) > 1:
+            return self._field_in_list(name, str(path[1]))
+        return for_expression(self._ids(name)) if kind == "id" else super().column(path, kind)
 
     def window(self, call: WindowCall, /) -> Any:
         values = super().window(call)
@@ -62,8 +59,26 @@ class RuleRows(WindowRows):
         )
 
     def in_list(self, name: str, ids: pa.Array, /) -> Any:
-        if (key := id(ids)) not in self._hashes:
-            self._arrays.append(ids)
-            texts = self._texts[key].tolist() if key in self._texts else ids.to_pylist()
-            self._hashes[key] = hash_ids(texts)
-        return self._lists[name].holds(self._hashes[key])
+        return self._lists[name].holds(hash_ids(ids.to_pylist()))
+
+    def _field_in_list(self, field: str, name: str) -> Floats:
+        if field not in self._hashes:
+            self._hashes[field] = hash_ids(self._ids(field).tolist())
+        hashes = self._hashes[field]
+        return np.where(hashes == hash(""), np.nan, self._lists[name].holds(hashes))
+
+    def _ids(self, field: str) -> Texts:
+        values = self._values[field]
+        if self._kinds[field] == "id" and values.dtype == object:
+            return values
+        return self._validator.convert(values, "entity", optional=True)[0]
+
+
+def with_list_columns(node: TreeNode) -> TreeNode:
+    """Turn each `in_list` of a plain field into a column whose path is the field and the list.
+
+    That saves copying the field into an Arrow array, which costs more than the search.
+    """
+    if node.op == "in_list" and node.args[0].op == "COLUMN":
+        return TreeNode("COLUMN", (), "boolean", (*node.args[0].value, node.args[1].value))
+    return replace(node, args=tuple(map(with_list_columns, node.args)))

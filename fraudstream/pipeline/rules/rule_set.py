@@ -26,7 +26,7 @@ from fraudstream.pipeline.rules import conditions
 from fraudstream.pipeline.rules.conditions import SCORE, fields_of, inputs_of
 from fraudstream.pipeline.rules.file import Rule, RulesFile
 from fraudstream.pipeline.rules.results import Flags, RuleResults, choose_actions, with_any
-from fraudstream.pipeline.rules.rows import RuleRows
+from fraudstream.pipeline.rules.rows import RuleRows, with_list_columns
 
 MAX_SHOWN = 20
 """An alert has the values of this many rules, and this many of each, so that it stays small."""
@@ -61,7 +61,9 @@ class RuleSet:
             if condition.windows
         ]
         self.windows = WindowPlan.of(self.conditions).definitions
-        self._evaluator = Evaluator(map(on_hashes, self.conditions))
+        self._evaluator = Evaluator(
+            Expression(with_list_columns(on_hashes(each).root)) for each in self.conditions
+        )
 
     def added_to(self, plan: WindowPlan | None) -> WindowPlan | None:
         """The model's windows together with those of the rules, or `None` if neither has any.
@@ -151,7 +153,8 @@ class RuleSet:
                 return batch.ids
             return batch.field(name) if name in batch.fields else np.full(len(batch), np.nan)
 
-        return {name: read(name) for name in self._kinds}
+        # A column of a wide array is slow to compare, and many rules may do so.
+        return {name: np.ascontiguousarray(read(name)) for name in self._kinds}
 
     def _rows(
         self, batch: Batch, values: dict[str, NDArray[Any]], windows: WindowValues | None

@@ -114,6 +114,10 @@ def test_a_rule_follows_a_role_to_the_column_that_has_it(tmp_path):
         (rule("a", "in_list(card, 'none')"), "line 3: .*no list named"),
         (rule("a", "fraud = 1"), "line 3: fraud is the label"),
         (rule("a", "window_max(score, card, '1h') > 0"), "line 3: Scores are not kept"),
+        (
+            rule("a", "window_sum(in_list(x, 'l'), card, '1h') > 0") + '[lists]\nl = "rules.toml"',
+            "line 3: A list can",
+        ),
         (rule("a", "data.x > 1"), "line 3: .*mapping file"),
         ('[lists]\n\nbad = "nowhere.txt"', "line 3: Cannot read"),
     ],
