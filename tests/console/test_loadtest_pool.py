@@ -10,9 +10,11 @@ from fraudstream.features.spec import HistorySpec
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.messages.record import Record
 from fraudstream.model.scoring import OnnxModel
+from fraudstream.pipeline.rules.file import load_rules
 from fraudstream.tables import Source
 from fraudstream_console.loadtest.pool import read_pool
 from fraudstream_consumer.processing import MessagePipeline
+from tests.rule_feed import feed, onnx, rule, write_rules
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -52,3 +54,18 @@ def test_a_model_with_card_history_is_refused():
     model.card = model.card.model_copy(update={"history": HistorySpec(entities=("card",))})
     with pytest.raises(UsageError, match="uses card history"):
         read_pool(None, model, "json", "run")
+
+
+def test_the_pool_follows_the_rules_and_sends_the_fields_that_they_read(tmp_path):
+    feed().to_csv(path := tmp_path / "feed.csv", index=False)
+    shop, others = (
+        rule("shop", "merchant = 'M-0666'"),
+        rule("rest", "merchant != 'M-0666'", "allow"),
+    )
+    rules = load_rules(write_rules(tmp_path, shop, others))
+    pool = read_pool(Source(path), onnx(), "json", "run", rules)
+    assert {b"M-0666" in b"".join(parts) for parts in pool.alerting} == {True}
+    assert {b"M-0666" in b"".join(parts) for parts in pool.quiet} == {False}
+    rules = load_rules(write_rules(tmp_path, rule("often", "window_count(card, '1m') > 3")))
+    with pytest.raises(UsageError, match="use windows"):
+        read_pool(Source(path), onnx(), "json", "run", rules)
