@@ -23,7 +23,7 @@ def feed(rows=400, seed=0, start=START, seconds=3 * 3600):
             "card": random.choice(CARDS, rows),
             "merchant": [f"M-{number:04}" for number in random.integers(660, 680, size=rows)],
             "device": [f"D{number}" for number in random.integers(30, size=rows)],
-            "category": random.choice(["food", "fuel", "web"], rows),
+            "category": np.where(fraud, "web", random.choice(["food", "fuel", "web"], rows)),
             "amount": random.lognormal(2 + 2 * fraud).round(2),
             "lat": random.choice([48.85, 48.9, 40.7], rows, p=[0.5, 0.47, 0.03]),
             "lon": 2.35,
