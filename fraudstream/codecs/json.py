@@ -13,9 +13,10 @@ import numpy as np
 from msgspec import structs
 
 from fraudstream.batch.batch import Indexes
+from fraudstream.batch.envelope import ENVELOPE_KEYS
 from fraudstream.batch.faults import MESSAGE_LIMIT, Fault
 from fraudstream.batch.paths import ColumnPath
-from fraudstream.codecs.parsed import ABSENT, ENVELOPE_KEYS, Parsed, Wanted
+from fraudstream.codecs.parsed import ABSENT, Parsed, Wanted
 
 MOST_UNUSED_KEYS = 1024
 UNUSABLE_KEY = re.compile(r'["\\\x00-\x1f]')
@@ -45,7 +46,7 @@ class FlatJsonReader:
         self._keys = {name: name for name in self._types}
         self._unused: dict[str, None] = {}
         self._learnt: tuple[str, ...] = ()
-        self._build()
+        self._is_built = False
 
     def learn(self, record: dict[str, Any]) -> None:
         """Expect this transaction's spellings from now on, and skip the keys that are not used."""
@@ -62,15 +63,13 @@ class FlatJsonReader:
         if (new or renamed) and not any(map(UNUSABLE_KEY.search, renamed.values())):
             self._keys |= renamed
             self._unused |= dict.fromkeys(new)
-            self._build()
+            self._is_built = False
 
     def read(self, values: Sequence[bytes | None]) -> Parsed:
-        parse, pack, astuple, get_others = (
-            self._parse,
-            self._pack,
-            structs.astuple,
-            self._get_others,
-        )
+        if not self._is_built:  # Building is slow, so it is done at most once for each batch.
+            self._build()
+        parse, pack, get_others = self._parse, self._pack, self._get_others
+        astuple = structs.astuple
         packed: list[bytes] = []
         others, refused = [], []
         # Each row's numbers are freed before the next is parsed, so Python reuses their memory.
@@ -112,6 +111,7 @@ class FlatJsonReader:
         rest = len(fields) - self._width
         layout = struct.Struct(f"{self._width}d{rest}?0d")
         self._pack, self._stride = layout.pack, layout.size // 8
+        self._is_built = True
 
 
 def learnable(keys: Collection[str], known: Collection[str]) -> list[str]:
@@ -145,7 +145,7 @@ def read_object(value: bytes) -> dict[str, Any] | Fault:
 
 
 def screened(values: Sequence[bytes | None]) -> Sequence[bytes]:
-    """Blank out what the parser would let through: too many bytes, or bad UTF-8 that it skips."""
+    """Empty the messages that are too large or not UTF-8, because the parser could accept them."""
     messages = cast(Sequence[bytes], values)
     with suppress(TypeError):  # One of them is a tombstone.
         if max(map(len, messages), default=0) <= MESSAGE_LIMIT and all(

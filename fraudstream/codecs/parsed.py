@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fraudstream.batch.batch import Floats, Indexes
-from fraudstream.batch.envelope import ENVELOPE_KEYS as ENVELOPE_KEYS
 from fraudstream.batch.faults import Fault
 from fraudstream.batch.names import fold
 from fraudstream.batch.paths import ColumnPath
