@@ -15,6 +15,10 @@ from fraudstream.pipeline.display import shown_number, shown_text
 REASONS = 3
 LEAST_CONTRIBUTION = 0.01
 """A smaller change of the log-odds counts as none."""
+TRIED_FIRST = 16
+"""Of a model that ranks its columns by importance, so many are tried before the others."""
+STRONG_CONTRIBUTION = 1.0
+"""The others are tried only if none of the first contributes this much."""
 VALUES_AT_ONCE = 1 << 18
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -28,6 +32,11 @@ class Explainer:
         widths = [len(column.inputs) for column in schema.columns]
         self._inputs_of = np.eye(len(widths), dtype=np.bool_).repeat(widths, axis=1)
         """Which inputs belong to each column, as `[column, input]`."""
+        importances = model.card.training.importances
+        self._by_importance = np.argsort(
+            [-importances.get(name, 0) for name in schema.names], kind="stable"
+        )
+        self._tried_first = TRIED_FIRST if importances else len(widths)
         self._typical = [
             _typical_value(column, model.typical[span])
             for column, span in zip(schema.columns, schema.spans, strict=True)
@@ -64,12 +73,15 @@ class Explainer:
         """
         typical = np.broadcast_to(self._model.typical, inputs.shape)
         differs = (inputs != typical).astype(np.float32) @ self._inputs_of.T > 0
-        falls = -self._changes(inputs, typical, differs)
-        unexplained = (falls < LEAST_CONTRIBUTION).all(axis=1)
-        if unexplained.any():
-            neutral = differs & unexplained[:, None] & (falls > -LEAST_CONTRIBUTION)
-            return np.where(neutral, self._changes(typical, inputs, neutral), falls)
-        return falls
+        first = np.empty_like(differs)
+        ranks = differs[:, self._by_importance].cumsum(axis=1)
+        first[:, self._by_importance] = ranks <= self._tried_first
+        falls = -self._changes(inputs, typical, differs & first)
+        is_weak = falls.max(axis=1, keepdims=True) < STRONG_CONTRIBUTION
+        falls -= self._changes(inputs, typical, differs & ~first & is_weak)
+        unexplained = falls.max(axis=1, keepdims=True) < LEAST_CONTRIBUTION
+        neutral = differs & unexplained & (falls > -LEAST_CONTRIBUTION)
+        return np.where(neutral, self._changes(typical, inputs, neutral), falls)
 
     def _changes(self, base: Inputs, other: Inputs, wanted: NDArray[np.bool_]) -> Floats:
         """How the log-odds of a row of `base` change when one column is taken from `other`.
@@ -77,11 +89,13 @@ class Explainer:
         Only the `wanted` pairs of a row and a column are scored. The others give 0.
         """
         rows, columns = np.nonzero(wanted)
+        changes = np.zeros(wanted.shape)
+        if not len(rows):
+            return changes
         variants = np.concatenate([base, base[rows]])
         np.copyto(variants[len(base) :], other[rows], where=self._inputs_of[columns])
         scores = np.clip(self._model.score(variants), 1e-300, 1 - 1e-16)
         log_odds = np.log(scores) - np.log1p(-scores)
-        changes = np.zeros(wanted.shape)
         changes[rows, columns] = np.round(log_odds[len(base) :] - log_odds[rows], 3)
         changes[np.isnan(changes)] = 0
         return changes

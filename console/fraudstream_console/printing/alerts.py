@@ -14,9 +14,12 @@ HEADING = table_line(COLUMN_WIDTHS, COLUMN_WIDTHS.values(), NUMBER_COLUMNS)
 
 
 def _reason(reason: "Reason") -> str:
-    is_number = isinstance(reason.value, float)
-    text = f"{reason.input}={_short(reason.value)}" if is_number else reason.wording
-    return text if reason.typical is None else f"{text} (typical {_short(reason.typical)})"
+    value, typical = reason.value, reason.typical
+    is_count = all(isinstance(each, float) and each.is_integer() for each in (value, typical))
+    if is_count:
+        return f"{reason.input}={value:.0f} (typical {typical:.0f})"
+    text = f"{reason.input}={_short(value)}" if isinstance(value, float) else reason.wording
+    return text if typical is None else f"{text} (typical {_short(typical)})"
 
 
 def _short(value: "Value") -> str:

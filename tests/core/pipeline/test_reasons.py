@@ -85,3 +85,15 @@ def test_a_row_that_does_not_alert_has_reasons_with_typical_values_on_request(pa
     explained = model.predict(rows, all_reasons=True, threshold=1).reasons
     for pattern, text in zip(changes, explained, strict=True):
         assert re.search(pattern, text), text
+
+
+def test_a_column_that_the_model_ranks_last_is_found_when_it_is_the_only_reason():
+    model = OnnxModel.load()
+    names = model.card.inputs
+    ranking = {name: 0.0 if name == "V14" else 0.01 for name in names}
+    training = model.card.training.model_copy(update={"importances": ranking})
+    model.card = model.card.model_copy(update={"training": training})
+    row = model.typical + np.float32(1e-3)
+    row[names.index("V14")] = -12
+    (reasons,) = Explainer(model).reasons(row[None], [dict(zip(names, row.tolist(), strict=True))])
+    assert reasons[0].input == "V14"
