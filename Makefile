@@ -41,11 +41,12 @@ bench: install
 bench-cards: install
 	$(BIN)/python -m benchmarks --measures cards $(ARGS)
 
-# make reproduce [DATA=creditcard.csv] [HANDBOOK=handbook.parquet] rewrites the tables in
-# docs/reference/models.md and docs/guides/card-history.md
+# make reproduce [DATA=creditcard.csv] [HANDBOOK=handbook.parquet] [SPARKOV=sparkov.parquet]
+# rewrites the tables in README.md and docs/reference/models.md
 reproduce: install
+	$(BIN)/python -m benchmarks.reproduce.accuracy --ulb "$(or $(DATA),creditcard.csv)" \
+		--handbook "$(or $(HANDBOOK),handbook.parquet)" --sparkov "$(or $(SPARKOV),sparkov.parquet)"
 	$(BIN)/python -m benchmarks.reproduce "$(or $(DATA),creditcard.csv)"
-	$(BIN)/python -m benchmarks.reproduce.handbook "$(or $(HANDBOOK),handbook.parquet)"
 
 # Pins what pyproject.toml asks for, keeping present pins. ARGS=--upgrade moves them to the newest.
 # h5py is left to TensorFlow, whose wheels for different Pythons ask for different versions of it.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fraudstream.batch.schema import Column, Schema
 from fraudstream.batch.times import shown_time
 from fraudstream.features.spec import DAY, HistorySpec, WindowSpec, spelt
-from fraudstream.model.card import BlockSummary, Figures, ModelCard
+from fraudstream.model.card import BlockSummary, Candidate, Figures, ModelCard
 from fraudstream.monitoring.drift import FEWEST_ROWS, MOVED, Drift
 
 IMPORTANT_FEATURES = 5
@@ -74,6 +74,7 @@ def card_fields(card: ModelCard) -> Fields:
         "roles": ", ".join(f"{role} {column}" for role, column in roles.items() if column),
         "learnt from": f"{training.rows:,} rows with {training.frauds:,} frauds "
         f"({training.split} split, seed {training.seed})",
+        **candidate_fields(training.candidates),
         **(
             {"notes": "; ".join(note.rstrip(".") for note in training.notes)}
             if training.notes
@@ -130,6 +131,14 @@ def _importance_fields(card: ModelCard) -> Fields:
     largest = list(card.training.importances.items())[:IMPORTANT_FEATURES]
     words = ", ".join(f"{name} ({share:.0%})" for name, share in largest)
     return {"most important": words} if words else {}
+
+
+def candidate_fields(candidates: tuple[Candidate, ...]) -> dict[str, str]:
+    return {
+        f"tried {each.name}": f"average precision {each.average_precision:.3f} and log loss "
+        f"{each.log_loss:.3g} on the validation rows{', chosen' if each.chosen else ''}"
+        for each in candidates
+    }
 
 
 def schema_fields(schema: Schema) -> dict[str, str]:
