@@ -1,20 +1,23 @@
 """Turns alerts, faults and statistics into messages that fit their topics' size limits."""
 
 import msgspec
+import numpy as np
 
 from fraudstream.kafka.interface import MessageBatch
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.sizes import CAUTIOUS_TOPIC_LIMIT, DEFAULT_TOPIC_LIMIT
-from fraudstream.messages.alert import GROUP_HEADER
+from fraudstream.messages.alert import GROUP_HEADER, Alert
 from fraudstream.messages.dead_letter import dead_letter
 from fraudstream.messages.record import Outgoing
+from fraudstream.messages.run import is_from_replay, replay_headers
 from fraudstream.messages.statistics import Statistics, encode_statistics
+from fraudstream_consumer.entity_tokens import EntityTokens
 from fraudstream_consumer.processing import MessageResult
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, group: str) -> None:
-        self._group = group
+    def __init__(self, cluster: Cluster, group: str, tokens: EntityTokens) -> None:
+        self._group, self._tokens = group, tokens
         settings = self._settings = cluster.settings
         self._letter_limit = cluster.size_limit(settings.dead_letter_topic) or CAUTIOUS_TOPIC_LIMIT
         self._report_limit = cluster.size_limit(settings.statistics_topic) or DEFAULT_TOPIC_LIMIT
@@ -28,9 +31,9 @@ class Publisher:
                 settings.alerts_topic,
                 alert.transaction_id.encode(),
                 alert.model_dump_json().encode(),
-                [(GROUP_HEADER, self._group.encode())],
+                self._headers(alert, batch, index),
             )
-            for alert in result.alerts
+            for alert, index in zip(self._with_tokens(result), result.alerted, strict=True)
         ]
         return alerts + [
             dead_letter(
@@ -42,6 +45,28 @@ class Publisher:
             )
             for index, fault in result.faults.items()
         ]
+
+    def _with_tokens(self, result: MessageResult) -> list[Alert]:
+        scored = result.transactions
+        if not (result.alerts and scored and scored.roles.entities):
+            return result.alerts
+        entities = scored[np.searchsorted(scored.positions, result.alerted)].entities
+        rows = (
+            dict(zip(entities, row, strict=True)) for row in zip(*entities.values(), strict=True)
+        )
+        return [
+            alert.model_copy(update={"entity_tokens": self._tokens.of(row)})
+            for alert, row in zip(result.alerts, rows, strict=True)
+        ]
+
+    def _headers(self, alert: Alert, batch: MessageBatch, index: int) -> list[tuple[str, bytes]]:
+        """An outcome for a replayed transaction needs the replay's header, so the alert has it."""
+        headers = [(GROUP_HEADER, self._group.encode())]
+        if alert.run and is_from_replay(
+            alert.run, batch.values[index], batch.record(index).headers
+        ):
+            headers += replay_headers(alert.run)
+        return headers
 
     def statistics(self, report: Statistics) -> Outgoing:
         value = encode_statistics(report)

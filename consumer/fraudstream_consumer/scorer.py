@@ -25,6 +25,7 @@ from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream_consumer.batching import BatchLimit
 from fraudstream_consumer.committing import Committer
 from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
+from fraudstream_consumer.entity_tokens import EntityTokens
 from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_consumer.publishing import Publisher
 from fraudstream_consumer.reloading.file_watcher import AcceptedFiles, FileWatcher
@@ -65,6 +66,7 @@ class Scorer:
     _lag_monitor: LagMonitor
     _state: StateStore
     _reloader: Reloader
+    _tokens: EntityTokens
 
     def __init__(
         self,
@@ -182,6 +184,9 @@ class Scorer:
         cluster.ensure_topics(
             settings.alerts_topic, settings.dead_letter_topic, settings.statistics_topic
         )
+        self._tokens = EntityTokens(cluster)
+        if card.roles.entities:
+            self._tokens.load_key()  # Otherwise the first alert would wait for it.
         self._lag_monitor = stack.enter_context(closing(LagMonitor(cluster, topic, group)))
         schemas = SchemaFinder(settings, options.schema_registry, partial(self._wait_out, stop))
         stack.callback(schemas.close)
@@ -249,7 +254,7 @@ class Scorer:
         self._feed_monitor = FeedMonitor(
             settings.topic, divert_mismatched=options.divert_mismatched
         )
-        publisher = Publisher(self._cluster, options.group)
+        publisher = Publisher(self._cluster, options.group, self._tokens)
         # Scorers that shared a transactional id would fence each other.
         own_id = f"{options.group}-{self._identity.scorer}"
         processor = open_processor(

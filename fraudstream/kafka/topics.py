@@ -137,6 +137,28 @@ def rejected_alerts_topic(settings: KafkaSettings) -> TopicSpec:
     )
 
 
+def token_key_topic(settings: KafkaSettings) -> TopicSpec:
+    """It is not named after the alerts topic, so that no prefixed ACL for that one includes it."""
+    return TopicSpec(
+        f"{settings.topic}-token-key",
+        partitions=1,
+        required=COMPACTED,
+        needed_ms=UNLIMITED,
+        harm="the entity tokens in alerts change after that time",
+    )
+
+
+def cases_topic(settings: KafkaSettings) -> TopicSpec:
+    return TopicSpec(
+        f"{settings.topic}-cases",
+        partitions=1,
+        required=COMPACTED,
+        needed_ms=UNLIMITED,
+        harm="open cases would be lost",
+        harm_is_fatal=True,
+    )
+
+
 def state_topic(name: str, partitions: int) -> TopicSpec:
     return TopicSpec(
         name,

@@ -63,6 +63,14 @@ class FiredRule(Frozen):
     )
 
 
+class RecentTransaction(Frozen):
+    """A transaction of the alert's first entity, which is usually the card."""
+
+    id: str | None = Field(description="Null if the scorer no longer has it, or may not show it.")
+    time: float = Field(description="In seconds on the transactions' clock.")
+    amount: float | None
+
+
 class Origin(Frozen):
     """Where the transaction's message is."""
 
@@ -96,6 +104,12 @@ class Alert(Frozen):
     )
     rules: list[FiredRule] = Field(default=[], description="In the order of the rules file.")
     rules_version: str | None = Field(default=None, description="Null if the scorer has no rules.")
+    entity_tokens: dict[str, str] = Field(
+        default={}, description="For each entity, a keyed hash that is the same in all its alerts."
+    )
+    recent_transactions: list[RecentTransaction] = Field(
+        default=[], description="Oldest first, ending with this one. Empty without history."
+    )
 
 
 def alert_id(record: Record, transaction_id: str | None, content: Mapping[str, object]) -> str:

@@ -33,7 +33,9 @@ class Scoring:
         self.failure = None
         self.monitor = Mock(lag=lambda positions: dict.fromkeys(positions, 0))
         self.state, self.progress = StateStore(RetryFilter("g", "d")), Progress()
-        publisher = Publisher(Mock(settings=SETTINGS, size_limit=lambda topic: None), "group")
+        publisher = Publisher(
+            Mock(settings=SETTINGS, size_limit=lambda topic: None), "group", Mock()
+        )
         identity = ScorerIdentity("topic", "group", "scorer", False, SETTINGS.alerts_topic)
         self.committer = Committer(
             self, publisher, self.monitor, self.state, identity, self.progress, lambda: self.now

@@ -21,6 +21,7 @@ from fraudstream_consumer.state.changelog_writer import ChangelogWriter
 from fraudstream_consumer.state.held import DecodedBatch, Envelopes
 from fraudstream_consumer.state.merged_feed import MergedFeed
 from fraudstream_consumer.state.outcome_feed import OutcomeFeed
+from fraudstream_consumer.state.recent import RecentTransactions
 from fraudstream_consumer.state.repeats import RepeatChoice
 from fraudstream_consumer.state.restoring import Restored
 from fraudstream_consumer.state.store import Scored
@@ -48,6 +49,7 @@ class Assignment:
     on_progress: Callable[[], None]
 
     _repeat_choice: RepeatChoice = field(default_factory=RepeatChoice)
+    _recent: RecentTransactions = field(default_factory=RecentTransactions)
     _look_up_due: float = 0
     _looked_up_at: dict[int, float] = field(default_factory=dict)
     """For each run, its event time when the broker was last asked."""
@@ -113,13 +115,17 @@ class Assignment:
         if runs.advance(envelopes.runs, np.asarray(batch.times)):
             self.outcomes.rewind()
             look_up = True
+        batch = replace(batch, id_column=batch.ids)  # They are used twice.
         added = self.store.add(runs.for_store(batch, envelopes.runs), _ids_by_place(envelopes))
+        self._recent.remember(added.events.ids, batch.ids)
         added = replace(added, repeats=self._repeats(taken, added, envelopes, is_own))
         is_logged = _selection(is_own & ~added.repeats)
         self.changelog.add(added[is_logged], envelopes[is_logged])
         self.outcomes.read(self.on_progress, to_the_end=look_up)
-        windows = self.store.read(added[_selection(is_due)]) if is_due.any() else None
+        due_rows = added[_selection(is_due)]
+        windows = self.store.read(due_rows) if is_due.any() else None
         result = pipeline.score(*due, datetime.now(UTC), windows)
+        result = self._recent.added_to(result, self.store, due.decoded.batch, due_rows)
         now = time.time() if self.store.plan.clock.calendar else math.inf
         runs.expire(added.runs, added.events.times, now)
         return due.messages, result

@@ -117,6 +117,16 @@ class WindowStore:
             self._fill(columns[:, part], np.ascontiguousarray(rows[part], np.int64), definitions)
         return columns.T
 
+    def latest(self, entity: str, rows: Integers, count: int) -> tuple[Flags, Events]:
+        """For each row, the last `count` events of its entity, ending with its own.
+
+        The mask is `[row, count]`, and the events are those of its true cells.
+        """
+        span = EntityHistory(self._table, self._labels, (entity,), rows).window(math.inf)
+        places = span.stop[:, None] + np.arange(-count, 0)
+        exists = places >= span.first[:, None]
+        return exists, self._table.events(span.rows_at(places[exists]))
+
     def times_of(self, ids: Keys) -> Floats:
         """The time of the kept event with each id, or NaN if there is none."""
         rows = self._table.match(Events(np.full(len(ids), np.nan), ids))

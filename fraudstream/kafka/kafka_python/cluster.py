@@ -9,9 +9,11 @@ from typing import Any, Literal, NamedTuple
 from kafka import IsolationLevel, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
+from fraudstream.errors import FraudstreamError
 from fraudstream.kafka.interface import Commits, Offsets, TopicIdentity
 from fraudstream.kafka.kafka_python.admin import ANSWER_SECONDS, Admin
 from fraudstream.kafka.kafka_python.topic_creation import create_topic
+from fraudstream.kafka.permissions import not_permitted
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.topics import (
     CHECKED_CONFIGS,
@@ -68,6 +70,19 @@ class Cluster:
         self.ensure_topics(spec)
         if spec.needed_ms:
             spec.check(self._configs(spec.name, *CHECKED_CONFIGS))
+
+    def require_one_partition(self, topic: str) -> None:
+        if (count := self.partition_count(topic)) != 1:
+            raise FraudstreamError(
+                f"topic {topic} has {count} partitions, but the order of all its messages "
+                "matters: create it with one partition"
+            )
+
+    def require_write(self, topic: str) -> None:
+        """Raise if the broker says that this user may not write. Not every broker says so."""
+        found = self._ask(f"look up topic {topic}", self._describe, topic)
+        if (allowed := found.get("authorized_operations")) and "WRITE" not in allowed:
+            raise not_permitted(f"write to topic {topic}", "Write is not granted")
 
     def topic_id(self, topic: str) -> str:
         """The id changes when the topic is created again. It is empty on an old cluster."""
