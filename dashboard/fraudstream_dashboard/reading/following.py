@@ -114,6 +114,11 @@ class TopicFollower(RetryingTask):
             "error": self.error,
         }
 
+    def has_read(self, topic_id: str, ends: Offsets) -> bool:
+        identity, positions = self._identity, self._positions
+        is_same = identity is not None and identity.topic_id == topic_id
+        return is_same and all(positions.get(p, 0) >= end for p, end in ends.items())
+
     def _work(self, cluster: Cluster, stop: threading.Event) -> None:
         while not cluster.has_topic(self._topic):
             self._start_over(None)

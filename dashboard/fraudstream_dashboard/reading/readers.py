@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from fraudstream.kafka.settings import KafkaSettings
+from fraudstream_dashboard.cases.service import CaseService
 from fraudstream_dashboard.reading.commands import example_commands
 from fraudstream_dashboard.reading.following import LagReader, TopicFollower
 from fraudstream_dashboard.state.dead_letters import LETTERS_KEPT
@@ -28,6 +29,7 @@ MIN_STATISTICS = 20_000
 class KafkaReaders:
     def __init__(self, settings: KafkaSettings, store: DashboardStore) -> None:
         self._settings = settings
+        self.cases = CaseService(settings, store.feed_time)
         self._lag_reader = LagReader(settings, store)
         # kafka-python's reader has the broker make a deleted topic anew, and stops at bad headers.
         reader = partial(TopicFollower, settings.model_copy(update={"client": "librdkafka"}))
@@ -66,7 +68,7 @@ class KafkaReaders:
         stop = threading.Event()
         threads = [
             threading.Thread(target=task.run, args=[stop], daemon=True)
-            for task in (self._lag_reader, *self._readers.values())
+            for task in (self._lag_reader, *self._readers.values(), *self.cases.tasks)
         ]
         for thread in threads:
             thread.start()

@@ -72,22 +72,22 @@ def detail(entry: StoredAlert) -> dict[str, Any]:
         "source": alert.source.model_dump(),
         "produced_at": alert.produced_at,
         "reasons": [
-            [display_text(r.input), _text(r.value), r.contribution, _text(r.typical)]
+            [display_text(r.input), value_text(r.value), r.contribution, value_text(r.typical)]
             for r in alert.reasons
         ],
         "rules_version": alert.rules_version and display_text(alert.rules_version),
         "rule_values": [
-            [[display_text(name), _text(value)] for name, value in rule.values.items()]
+            [[display_text(name), value_text(value)] for name, value in rule.values.items()]
             for rule in alert.rules
         ],
-        "transaction": [[name, _text(value)] for name, value in alert.transaction.items()],
+        "transaction": [[name, value_text(value)] for name, value in alert.transaction.items()],
     }
 
 
-def _text(value: Value) -> str | None:
+def value_text(value: Value) -> str | None:
     """Format a value for people. A card number is masked, even if the alert holds it in full.
 
-    >>> [_text(each) for each in (-2.3122265423263, 160296.36, 21249.0, 4111111111111234.0)]
+    >>> [value_text(each) for each in (-2.3122265423263, 160296.36, 21249.0, 4111111111111234.0)]
     ['-2.31223', '160,296.36', '21,249', '4.11111e+15']
     """
     if isinstance(value, bool):
@@ -107,7 +107,7 @@ def _reason_text(reason: Reason) -> str:
     """A number says little without its scale, so the list leaves it out."""
     if isinstance(reason.value, float):
         return display_text(reason.input)
-    return f"{display_text(reason.input)}={_text(reason.value) or 'missing'}"
+    return f"{display_text(reason.input)}={value_text(reason.value) or 'missing'}"
 
 
 class NewestAlerts:

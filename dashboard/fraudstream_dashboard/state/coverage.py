@@ -98,6 +98,10 @@ class Coverage:
             if len(self._runs) > MAX_RUNS:
                 del self._runs[next(iter(self._runs))]
 
+    def latest_time(self, run: str) -> float:
+        """Of the transactions that were scored in this run, or minus infinity."""
+        return self._runs.get(hash(run), RunCoverage()).last
+
     def judge(self, rows: Entries, alerted: Mask, others: Iterable["Coverage"]) -> Judged:
         """`alerted` marks this model's own alerts, and `others` are its group's other models.
 

@@ -125,6 +125,12 @@ class DashboardStore:
         with self._lock:
             return [group.latest.group for group in self._shown_groups(time.time())]
 
+    def feed_time(self, run: str | None) -> float | None:
+        """The latest time of a transaction that any model has scored in this run."""
+        with self._lock:
+            models = [each for group in self._groups.values() for each in group.models.values()]
+            return max((each.latest_time(run or "") for each in models), default=None)
+
     def set_lags(self, lags: Mapping[str, int]) -> None:
         """The lag of a group that is left out is no longer known."""
         with self._lock:

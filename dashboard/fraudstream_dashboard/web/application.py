@@ -7,7 +7,6 @@ from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -19,6 +18,9 @@ from starlette.staticfiles import StaticFiles
 
 from fraudstream_dashboard.reading.readers import KafkaReaders
 from fraudstream_dashboard.state.store import ROLES, DashboardStore
+from fraudstream_dashboard.web.access import Access
+from fraudstream_dashboard.web.cases import case_routes
+from fraudstream_dashboard.web.requests import choice, json_response
 
 PAGE_FOLDER = Path(__file__).parent.with_name("page")
 STEPS = {"300": 2, "3600": 20}
@@ -48,41 +50,33 @@ HEADERS = [
 ]
 
 
-def application(store: DashboardStore, readers: KafkaReaders, hosts: Sequence[str]) -> Starlette:
+def application(
+    store: DashboardStore, readers: KafkaReaders, hosts: Sequence[str], access: Access
+) -> Starlette:
     """The endpoints are not `async`: they wait for the store's lock on threads of their own."""
 
     def overview(request: Request) -> Response:
-        span = _choice(request, "span", list(STEPS))
-        return _json(readers.view() | store.overview(int(span), STEPS[span]))
+        span = choice(request, "span", list(STEPS))
+        return json_response(readers.view() | store.overview(int(span), STEPS[span]))
 
     def alerts(request: Request) -> Response:
         text = request.query_params.get("search", "")
-        return _json(store.alerts(_choice(request, "role", ROLES), text))
+        return json_response(store.alerts(choice(request, "role", ROLES), text))
 
     def alert(request: Request) -> Response:
-        found = store.alert(_choice(request, "role", ROLES), request.query_params.get("key", ""))
+        found = store.alert(choice(request, "role", ROLES), request.query_params.get("key", ""))
         if found is None:
             raise HTTPException(404, "this alert is not among the newest alerts that are kept")
-        return _json(found)
+        return json_response(found)
 
     return Starlette(
         routes=[
             Route("/api/overview", overview),
             Route("/api/alerts", alerts),
             Route("/api/alert", alert),
+            *case_routes(readers.cases, access),
             Route("/plotly.min.js", lambda request: FileResponse(PLOTLY)),
             Mount("/", StaticFiles(directory=PAGE_FOLDER, html=True)),
         ],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)],
     )
-
-
-def _choice(request: Request, name: str, choices: Sequence[str]) -> str:
-    choice = request.query_params.get(name, choices[0])
-    if choice not in choices:
-        raise HTTPException(400, f"{name} must be one of: {', '.join(choices)}")
-    return choice
-
-
-def _json(content: object) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")

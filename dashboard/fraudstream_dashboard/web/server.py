@@ -12,12 +12,17 @@ from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream_dashboard.reading.readers import KafkaReaders
 from fraudstream_dashboard.state.store import DashboardStore
+from fraudstream_dashboard.web.access import Access, Proxy
 from fraudstream_dashboard.web.application import HEADERS, application
 
 
 @contextmanager
 def serving(
-    settings: KafkaSettings, host: str, port: int, names: Sequence[str] = ()
+    settings: KafkaSettings,
+    host: str,
+    port: int,
+    names: Sequence[str] = (),
+    proxy: Proxy | None = None,
 ) -> Iterator[str]:
     """Yields the page's address. Port 0 takes a free one. Kafka need not be up."""
     if any("*" in name for name in names):
@@ -26,9 +31,11 @@ def serving(
     readers = KafkaReaders(settings, store)
     with _listen(host, port) as listener, readers.reading():
         address, port = listener.getsockname()[:2]
+        access = Access(ipaddress.ip_address(address).is_loopback and not names, proxy)
         config = uvicorn.Config(
-            application(store, readers, allowed_hosts(address, host, names)),
+            application(store, readers, allowed_hosts(address, host, names), access),
             headers=HEADERS,
+            proxy_headers=False,  # Otherwise a header could replace the address of the proxy.
             server_header=False,
             lifespan="off",
             log_config=None,
