@@ -69,7 +69,7 @@ def predictions(
         kept = _kept_names(table, ["reasons"] * reasons + ["action", "rules"] * bool(rules))
         for result in results:
             columns = {
-                "id": result.batch.ids,
+                "id": result.batch.positions if table.roles.id is None else result.batch.ids,
                 "score": result.scores,
                 "alert": result.alerts.astype(np.int8),
             }
@@ -79,6 +79,7 @@ def predictions(
             if reasons:
                 columns["reasons"] = _reasons(pipeline, result, all_reasons)
             arrays = list(map(from_column, columns.values()))
+            arrays[0] = arrays[0].cast(pa.string())  # Arrow spells row numbers quickest.
             part = pa.Table.from_arrays(arrays, list(columns))
             counts = int(result.repeats.sum()), int(result.incomplete.sum())
             repeats, incomplete = repeats + counts[0], incomplete + counts[1]
