@@ -32,6 +32,10 @@ EXACT_FLOATS = 2**53
 """From here on, a float64 cannot hold every whole number."""
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-")
 """How a missing number, boolean, time or label is written, in lower case."""
+MISSING_ENTITIES = frozenset(
+    ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
+)
+"""How exports write a missing id. Read as ids, these would give all such rows one history."""
 LABELS = {
     **BOOLEANS,
     **dict.fromkeys(("fraud", "fraudulent"), 1.0),
@@ -205,6 +209,8 @@ class Validator:
 
     def _entity(self, cell: object) -> str | None:
         """An id that may be a card number, which people write in groups of digits."""
+        if isinstance(cell, str) and cell.strip() in MISSING_ENTITIES:
+            return None
         if isinstance(cell, str) and (grouped := CARD_IN_GROUPS.fullmatch(cell.strip())):
             cell = grouped[0].replace(grouped[1], "")
         return self._id(cell)
@@ -267,6 +273,8 @@ def _plain_texts(cells: Cells, kind: ValueKind) -> Texts | None:
     try:
         texts = list(map(str.strip, cells))
     except TypeError:
+        return None
+    if kind == "entity" and not MISSING_ENTITIES.isdisjoint(texts):
         return None
     # Only an id that begins as a number does can have other spellings. A shop's name has none.
     if (

@@ -112,3 +112,9 @@ def test_the_shortcuts_agree_with_reading_each_cell(cells, kind, calendar):
     assert slow_problems.pop(len(cells))
     assert problems == slow_problems
     np.testing.assert_array_equal(values, slow_values[:-1])
+
+
+@pytest.mark.parametrize("word", ["NA", "null", "NULL", "nan", "None", "\\N"])
+def test_a_word_for_no_value_is_no_entity(word):
+    values, problems = Validator().convert(["d1", word, "Nan"], "entity", optional=True)
+    assert (values.tolist(), problems) == (["d1", "", "Nan"], {})
