@@ -18,7 +18,7 @@ Data = Mapping[str, NDArray[Any]]
 """The columns to send, as `Table.as_written` gives them."""
 
 
-class Encoder(Protocol):
+class MessageEncoder(Protocol):
     def schema(self, data: Data) -> "AvroSchema | None":
         """What must be published before a scorer can read the messages of such rows."""
 
@@ -99,7 +99,7 @@ class AvroEncoder:
         )
 
 
-ENCODERS: dict[str, Callable[[tuple[str, ...], str, Collection[str]], Encoder]] = {
+ENCODERS: dict[str, Callable[[tuple[str, ...], str, Collection[str]], MessageEncoder]] = {
     "json": JsonEncoder,
     "avro": AvroEncoder,
 }

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from fraudstream.codecs.encoding import ENCODERS, AvroEncoder, Encoder
+from fraudstream.codecs.encoding import ENCODERS, AvroEncoder, MessageEncoder
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.kafka.clients import open_writer
 from fraudstream.kafka.interface import Writer
@@ -152,7 +152,7 @@ class Replay:
     def _send(
         self,
         writer: Writer,
-        encoder: Encoder,
+        encoder: MessageEncoder,
         batch: FeedBatch,
         pace: Pace,
         stop: threading.Event,

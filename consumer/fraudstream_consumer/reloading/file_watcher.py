@@ -37,7 +37,7 @@ AcceptedFiles = dict[str, AcceptedFile]
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[Loaded]):
+class CandidateFile(Generic[Loaded]):
     loaded: Loaded
     content: bytes
     stamp: FileStamp
@@ -60,7 +60,7 @@ class FileWatcher(ABC, Generic[Loaded]):
         """What the scorer starts with."""
         self.accepted = accepted
         self._loaded = accepted.checked
-        self._candidates: deque[Candidate[Loaded]] = deque(maxlen=1)
+        self._candidates: deque[CandidateFile[Loaded]] = deque(maxlen=1)
         self._closed = threading.Event()
         self._lock = threading.Lock()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -72,11 +72,11 @@ class FileWatcher(ABC, Generic[Loaded]):
     @abstractmethod
     def _load(self, content: bytes) -> Loaded: ...
 
-    def take(self) -> Candidate[Loaded] | None:
+    def take(self) -> CandidateFile[Loaded] | None:
         """Return the newest file that was loaded and has not been taken yet."""
         return self._candidates.pop() if self._candidates else None
 
-    def accept(self, candidate: Candidate[Loaded]) -> None:
+    def accept(self, candidate: CandidateFile[Loaded]) -> None:
         with self._lock:
             if candidate.stamp == self._loaded:
                 self.accepted = AcceptedFile(candidate.content, candidate.stamp)
@@ -98,7 +98,7 @@ class FileWatcher(ABC, Generic[Loaded]):
             if now == before != self._loaded:  # Wait until the file has stopped changing.
                 self._loaded = now
                 try:
-                    self._candidates.append(Candidate(*self._read(in_background=True), now))
+                    self._candidates.append(CandidateFile(*self._read(in_background=True), now))
                 except FraudstreamError as error:
                     self.refuse(now, str(error))
             before = now

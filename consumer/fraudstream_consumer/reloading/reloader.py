@@ -13,7 +13,7 @@ from fraudstream.messages.rules import RulesInUse
 from fraudstream.model.card import ModelCard
 from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.processing import MessagePipeline
-from fraudstream_consumer.reloading.file_watcher import Candidate, FileWatcher
+from fraudstream_consumer.reloading.file_watcher import CandidateFile, FileWatcher
 
 if TYPE_CHECKING:
     from fraudstream.pipeline.rules.file import RulesFile
@@ -41,7 +41,7 @@ class Reloader:
         self.pipeline = pipeline
         self._model_watcher, self._rules_watcher = model_watcher, rules_watcher
         self._make_pipeline, self._state_refusal = make_pipeline, state_refusal
-        self._pending: Candidate[OnnxModel] | None = None
+        self._pending: CandidateFile[OnnxModel] | None = None
         self._latest: MessageBatch | None = None
         self._recent: deque[bytes | None] = deque(maxlen=RECENT_MESSAGES)
 
@@ -69,7 +69,7 @@ class Reloader:
         return self.pipeline
 
     def _consider_model(
-        self, candidate: Candidate[OnnxModel], watcher: FileWatcher[OnnxModel]
+        self, candidate: CandidateFile[OnnxModel], watcher: FileWatcher[OnnxModel]
     ) -> None:
         old, new, rules = self.pipeline.card, candidate.loaded.card, self.pipeline.rules
         if new.version == old.version:
@@ -95,7 +95,7 @@ class Reloader:
         log.info("changed from %s %s to %s", old.name, old.version, describe_model(new))
 
     def _consider_rules(
-        self, candidate: "Candidate[RulesFile]", watcher: "FileWatcher[RulesFile]"
+        self, candidate: "CandidateFile[RulesFile]", watcher: "FileWatcher[RulesFile]"
     ) -> None:
         old, new = self.pipeline.rules, candidate.loaded
         assert old is not None

@@ -23,7 +23,7 @@ class Change(NamedTuple):
     value: bytes | None
 
 
-class Block(NamedTuple):
+class ChangelogBlock(NamedTuple):
     partition: int
     run: int
     latest: float
@@ -45,12 +45,12 @@ class OwnBlocks:
 
     def __init__(self, size_limit: int) -> None:
         self._size_limit = size_limit
-        self._blocks: dict[tuple[int, bytes], Block] = {}
+        self._blocks: dict[tuple[int, bytes], ChangelogBlock] = {}
         self._small: dict[tuple[int, int], dict[bytes, Events]] = defaultdict(dict)
         self._unwritten: dict[tuple[int, int], list[tuple[Integers, Events]]] = defaultdict(list)
         self._obsolete: deque[tuple[Offsets, list[Change]]] = deque()
 
-    def keep(self, key: bytes, block: Block, events: Events | None = None) -> None:
+    def keep(self, key: bytes, block: ChangelogBlock, events: Events | None = None) -> None:
         """Note a block that is on the topic. With its `events`, it may be joined with others."""
         self._blocks[block.partition, key] = block
         if events is not None and self._is_small(events):
@@ -79,7 +79,7 @@ class OwnBlocks:
         self._unwritten.clear()
         return [Change(*place, value) for place, value in changes.items()]
 
-    def retire(self, is_obsolete: Callable[[Block], bool], positions: Offsets) -> None:
+    def retire(self, is_obsolete: Callable[[ChangelogBlock], bool], positions: Offsets) -> None:
         """Delete blocks once the group has committed `positions`. Slower scorers need them."""
         places = [place for place, block in self._blocks.items() if is_obsolete(block)]
         for partition, key in places:
@@ -111,6 +111,6 @@ class OwnBlocks:
                 records[key] = changelog.encode(block)
                 # The copy lets go of the other blocks' rows.
                 small = block[np.arange(len(block))] if self._is_small(block) else None
-                self.keep(key, Block(partition, run, float(block.times.max())), small)
+                self.keep(key, ChangelogBlock(partition, run, float(block.times.max())), small)
             offsets = offsets[len(events) :]
         return records

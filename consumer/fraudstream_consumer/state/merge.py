@@ -19,7 +19,7 @@ LOOK_AHEAD = 64
 """A power of two. A row can be a stray if this many rows after it are all earlier."""
 
 
-class Release(NamedTuple):
+class ReleasedRows(NamedTuple):
     rows: Flags
     waiting_for: set[int]
     """The partitions with lag that hold the watermark back. They must not be paused."""
@@ -37,7 +37,7 @@ def release(
     lagging: Collection[int],
     limit: int,
     until: float = -math.inf,
-) -> Release:
+) -> ReleasedRows:
     """Choose from the rows that are held, which come in their order of arrival.
 
     `lagging` names those of the `followed` partitions that have messages which did not arrive yet.
@@ -62,7 +62,7 @@ def release(
         ready[turns.argsort(kind="stable")[limit:]] = False
     waiting_for = {partition for partition in lagging if reached[partition] == watermark}
     until = float(turns[ready].max()) if count else until
-    return Release(ready, waiting_for, bool(np.count_nonzero(ready) < count), until)
+    return ReleasedRows(ready, waiting_for, bool(np.count_nonzero(ready) < count), until)
 
 
 def _turns(times: Floats, until: float) -> tuple[Floats, float]:

@@ -14,7 +14,7 @@ from fraudstream.features.spec import HistorySpec
 from fraudstream.features.store import LIVE_RUN, FeatureStore
 from fraudstream.features.windows import changelog
 from fraudstream.features.windows.events import Events, Outcomes
-from fraudstream_consumer.state.blocks import Block, OwnBlocks
+from fraudstream_consumer.state.blocks import ChangelogBlock, OwnBlocks
 from fraudstream_consumer.state.history_file import FRAUDS
 from fraudstream_consumer.state.runs import Runs
 from fraudstream_consumer.state.state_topic import (
@@ -57,7 +57,7 @@ def restore(
             latest = float(events.times.max(initial=-math.inf))
             found.append((runs.resolved(run), latest, events))
             for key in keys if number in owned else ():
-                blocks.keep(key, Block(number, run, latest))
+                blocks.keep(key, ChangelogBlock(number, run, latest))
         for key in list(records):
             run, partition, offset = changelog.read_key(key)
             events = changelog.decode(records.pop(key))
@@ -70,7 +70,9 @@ def restore(
                 found.append((runs.resolved(run), latest, events))
                 recency[run] = max(recency.get(run, 0), offset)
             if (owner := max(partition, 0)) in owned:
-                blocks.keep(key, Block(owner, run, latest), events if partition >= 0 else None)
+                blocks.keep(
+                    key, ChangelogBlock(owner, run, latest), events if partition >= 0 else None
+                )
     # The store is filled quickest in time order. The most recent run comes last.
     found.sort(key=lambda each: (recency.get(each[0], 0), *each[:2]), reverse=True)
     _fill(store, runs, found)

@@ -15,7 +15,7 @@ MAX_ALERTS = 5000
 MAX_BYTES = 32 << 20
 
 
-class StoredAlert(msgspec.Struct, order=True):
+class IndexedAlert(msgspec.Struct, order=True):
     """Ordered by age. Each model and group has its own `key` for the same transaction."""
 
     timestamp: int
@@ -32,7 +32,7 @@ def read_alert(value: bytes | None) -> Alert | None:
         return None
 
 
-def to_stored(record: Record, alert: Alert, group: str | None) -> StoredAlert:
+def to_stored(record: Record, alert: Alert, group: str | None) -> IndexedAlert:
     words = [alert.transaction_id, alert.run or "", alert.alert_id]
     words += [alert.model.name, alert.model.version, *map(_reason_text, alert.reasons)]
     words += map(display_text, alert.entities.values())
@@ -41,10 +41,10 @@ def to_stored(record: Record, alert: Alert, group: str | None) -> StoredAlert:
     if group:
         key += f"-{group}"
     text = "\n".join([*words, group or ""]).casefold()
-    return StoredAlert(record.timestamp_ms, key, text, record.value or b"", group or "")
+    return IndexedAlert(record.timestamp_ms, key, text, record.value or b"", group or "")
 
 
-def summary(entry: StoredAlert) -> dict[str, Any]:
+def summary(entry: IndexedAlert) -> dict[str, Any]:
     alert = Alert.model_validate_json(entry.message)
     return {
         "key": entry.key,
@@ -61,7 +61,7 @@ def summary(entry: StoredAlert) -> dict[str, Any]:
     }
 
 
-def detail(entry: StoredAlert) -> dict[str, Any]:
+def detail(entry: IndexedAlert) -> dict[str, Any]:
     """Values become text, or `None` if missing. Lists of pairs keep their order in a browser."""
     alert = Alert.model_validate_json(entry.message)
     return summary(entry) | {
@@ -114,11 +114,11 @@ class NewestAlerts:
     """At most `MAX_ALERTS`, and fewer if they would take more than `MAX_BYTES`."""
 
     def __init__(self) -> None:
-        self.by_key: dict[str, StoredAlert] = {}
-        self._oldest_first: list[StoredAlert] = []
+        self.by_key: dict[str, IndexedAlert] = {}
+        self._oldest_first: list[IndexedAlert] = []
         self._bytes = 0
 
-    def add(self, entries: Iterable[StoredAlert]) -> None:
+    def add(self, entries: Iterable[IndexedAlert]) -> None:
         for entry in entries:
             if self.by_key.setdefault(entry.key, entry) is entry:
                 heapq.heappush(self._oldest_first, entry)
@@ -127,7 +127,7 @@ class NewestAlerts:
                 oldest = heapq.heappop(self._oldest_first)
                 self._bytes -= len(self.by_key.pop(oldest.key).message)
 
-    def search(self, text: str) -> list[StoredAlert]:
+    def search(self, text: str) -> list[IndexedAlert]:
         """The alerts that contain `text`. A card number finds its masked form.
 
         The alert with that id comes first, then those with a value that equals it, then the newest.
@@ -140,7 +140,7 @@ class NewestAlerts:
             if text in each.search_text or masked in each.search_text
         )
 
-        def rank(alert: StoredAlert) -> tuple[bool, bool, int, str]:
+        def rank(alert: IndexedAlert) -> tuple[bool, bool, int, str]:
             words = alert.search_text.split("\n") if text else [None]
             return words[0] == text, text in words or masked in words, alert.timestamp, alert.key
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Flags = NDArray[np.bool_]
 
 
-class Action(IntEnum):
+class RuleAction(IntEnum):
     """The higher action wins."""
 
     NONE = 0
@@ -36,17 +36,17 @@ def with_any(flags: Flags) -> list[int]:
 def choose_actions(
     rules: Sequence["Rule"], matches: Flags, model_alerts: Flags
 ) -> NDArray[np.int8]:
-    """The `Action` for each row. `matches` is `[rule, row]`, and a dry run decides nothing."""
+    """The `RuleAction` for each row. `matches` is `[rule, row]`, and a dry run decides nothing."""
     actions = model_alerts.astype(np.int8)
     for at in with_any(matches):
         if not rules[at].dry_run:
-            action = np.int8(Action[rules[at].action.upper()])
+            action = np.int8(RuleAction[rules[at].action.upper()])
             np.maximum(actions, matches[at] * action, out=actions)
     return actions
 
 
 def raises_alert(actions: NDArray[np.int8]) -> Flags:
-    alerts: Flags = (actions == Action.REVIEW.value) | (actions == Action.BLOCK.value)
+    alerts: Flags = (actions == RuleAction.REVIEW.value) | (actions == RuleAction.BLOCK.value)
     return alerts
 
 
@@ -93,7 +93,7 @@ class RuleResults:
         """The rows that would have raised an alert if no `allow` rule had matched."""
         alerting = [not rule.dry_run and rule.action != "allow" for rule in self.rules]
         would_alert = self.model_alerts | self.matches[np.array(alerting, bool)].any(axis=0)
-        overridden: Flags = would_alert & (self.actions == Action.ALLOW.value)
+        overridden: Flags = would_alert & (self.actions == RuleAction.ALLOW.value)
         return overridden
 
     def fired_names(self) -> Texts:
