@@ -22,6 +22,7 @@ COMMANDS = (
     "score",
     "alerts",
     "dead-letters",
+    "export",
     "loadtest",
     "dashboard",
 )

@@ -138,7 +138,8 @@ class Decoder:
         for name in self._others:
             fields.others[name] = validated(name, cells(name, rows), rows)
         batch = self._batch(rows, fields, cells)
-        unrelated = [] if self._required else self._naming_none([*self._validated], batch, messages)
+        all_optional = [] if self._required else [*self._validated]
+        unrelated = self._naming_none(all_optional, batch, messages) if all_optional else []
         if invalid or unrelated:
             faults |= invalid | self._lacking_fields(sorted({*invalid, *unrelated}), values)
             batch = batch[~np.isin(rows, list(faults))]
@@ -146,12 +147,17 @@ class Decoder:
         return DecodedMessages(batch, faults, mismatches)
 
     def field_names(self, values: Sequence[bytes | None]) -> set[str]:
-        """The names of the fields that these messages offer, for a hint in an error."""
-        names, root = set(self._mapping.fields if self._mapping else ()), self._sources("")[0][:-1]
+        """Those of `offered_fields` that are safe to show in an error."""
+        return set(filter(PLAIN_KEY.fullmatch, self.offered_fields(values)))
+
+    def offered_fields(self, values: Sequence[bytes | None]) -> list[str]:
+        """The names of the mapping's fields and of the messages' own, as they first appear."""
+        names = dict[str, object](self._mapping.fields if self._mapping else {})
+        root = self._sources("")[0][:-1]
         for record in map(self._reader.read_one, values):
             if isinstance(fields := self._reader.wanted.find(record, root), dict):
                 names.update(fields)
-        return set(filter(PLAIN_KEY.fullmatch, names))
+        return list(names)
 
     def _wanted(self, kinds: dict[str, str]) -> Wanted:
         # A feed's own field such as `Run` must not split the history, so `run` has one spelling.

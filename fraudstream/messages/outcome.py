@@ -5,6 +5,9 @@ from typing import Literal
 
 import msgspec
 
+OLD_FEED = 180 * 86_400
+"""An outcome that is published this long after its transaction belongs to a feed from the past."""
+
 
 class Outcome(msgspec.Struct, kw_only=True, gc=False):
     """Times are on the transactions' own clock: seconds, or RFC 3339 text."""

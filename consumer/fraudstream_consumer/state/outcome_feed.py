@@ -10,7 +10,6 @@ from fraudstream.batch.batch import Batch, Floats
 from fraudstream.batch.faults import Fault
 from fraudstream.batch.roles import Roles
 from fraudstream.codecs.outcomes import decode_outcomes
-from fraudstream.features.spec import DAY
 from fraudstream.features.store import LIVE_RUN, FeatureStore
 from fraudstream.features.windows.events import Events, Keys, Outcomes
 from fraudstream.features.windows.hashing import hashed_ids
@@ -23,13 +22,12 @@ from fraudstream.kafka.interface import (
 )
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.reading import open_topic
+from fraudstream.messages.outcome import OLD_FEED
 from fraudstream.messages.record import Record
 from fraudstream_consumer.dead_letters.retry_headers import RetryFilter
 from fraudstream_consumer.state.runs import Runs
 from fraudstream_consumer.state.state_topic import READ_LIMIT
 
-OLD_FEED = 180 * DAY
-"""An outcome that is published this long after its transaction belongs to a feed from the past."""
 CORRECTION_SECONDS = 0.001
 
 

@@ -1,0 +1,1 @@
+"""Writes the transactions of a topic, with their outcomes, as a table."""
