@@ -27,6 +27,7 @@ def year():
     """Synthetic. From November on, every payment at one merchant is a small fraud."""
     frame = feed(4000, 5, pd.Timestamp("2024-01-01"), 360 * DAY)
     frame["card"] = [f"C{number}" for number in np.random.default_rng(0).integers(60, size=4000)]
+    frame.loc[(frame.fraud == 1) & (frame.index % 2 == 0), "category"] = "gifts"
     attack = (frame.merchant == "M-0666") & (frame.paid_at >= "2024-11-01")
     frame.loc[attack, ["fraud", "amount"]] = 1, 1.5
     return frame
@@ -97,6 +98,11 @@ def test_frauds_that_were_reported_before_the_other_labels_were_due_do_not_count
     found = trained().evaluate(frame)
     assert found.early_reports_left_out == frame.fraud[recent].sum()
     assert found.figures == trained().evaluate(frame[~recent]).figures
+    columns = [*ROLES.values(), "category"]
+    training = fraudstream.train(
+        frame[columns], **ROLES, model="logistic", test_fraction=0
+    ).card.training
+    assert training.rows == (~recent).sum()
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from fraudstream.features.inputs import Inputs, to_inputs
 from fraudstream.features.spec import DerivedSpec, WindowSpec
 from fraudstream.tables import Source, Table, open_table
 from fraudstream.tables.header import listed
+from fraudstream_trainer.data.early_reports import REPORTED_EARLY, early_reports
 from fraudstream_trainer.data.leakage import leaks_target
 from fraudstream_trainer.data.options import DataOptions
 from fraudstream_trainer.data.schema_inference import CandidateColumns, infer_schema
@@ -217,6 +218,15 @@ def read_dataset(
             "Left out %s of %s rows, which have no label yet", f"{unlabelled:,}", f"{count:,}"
         )
         used &= rows.has_label
+        assert rows.labels is not None
+        if (early := used & early_reports(rows.labels, rows.times)).any():
+            log.warning("Left out %s rows, %s.", f"{early.sum():,}", REPORTED_EARLY)
+            used &= ~early
+        if not used.any():
+            raise FraudstreamError(
+                f"{table.name} has labels only for the frauds that were reported early: give "
+                "older transactions, or write 0 for those that are known to be genuine"
+            )
     if not used.all():
         rows, derived = rows[used], derived and derived[used]
     if derived is None:

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from fraudstream.batch.batch import UNKNOWN_LABEL
 
+REPORTED_EARLY = "which were reported early, in a period whose other labels are not yet due"
+
 
 def early_reports(labels: NDArray[np.int8], times: NDArray[np.float64] | None) -> NDArray[np.bool_]:
     """The labelled rows of a last period in which most rows have no label and most labels are 1.

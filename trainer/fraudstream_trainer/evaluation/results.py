@@ -18,6 +18,7 @@ from fraudstream.reports.descriptions import (
     model_fields,
 )
 from fraudstream.reports.notebook import Displayable
+from fraudstream_trainer.data.early_reports import REPORTED_EARLY
 from fraudstream_trainer.evaluation.decision_tables import RuleFigures, ThresholdFigures
 from fraudstream_trainer.evaluation.paired import Difference
 from fraudstream_trainer.evaluation.scored_rows import ScoredRows
@@ -91,9 +92,7 @@ class Evaluation(Displayable):
             "which repeat an earlier transaction": self.repeated_rows_left_out,
             f"whose windows were not yet full: {HISTORY_ADVICE}": self.incomplete_rows_left_out,
             "which have no label yet": self.unlabelled_rows_left_out,
-            "which were reported early, in a period whose other labels are not yet due": (
-                self.early_reports_left_out
-            ),
+            REPORTED_EARLY: self.early_reports_left_out,
         }
         found = [f"Left out {n:,} of {self.rows:,} rows, {why}." for why, n in reasons.items() if n]
         if not self.learnt_rows_left_out and who == "the model":
