@@ -26,6 +26,9 @@ class Bounds(NamedTuple):
         return (times >= self.start) & (times < self.end)
 
 
+ALL_TIMES = Bounds(-math.inf, math.inf)
+
+
 @dataclass(frozen=True)
 class TimeRange:
     """`--from` and `--to` as the user wrote them. It is false if neither was given."""
@@ -42,7 +45,7 @@ class TimeRange:
         >>> TimeRange("1970-01-02", "1970-01-02").in_seconds(Clock(calendar=True))
         Bounds(start=86400.0, end=172800.0)
         """
-        start, end = -math.inf, math.inf
+        start, end = ALL_TIMES
         if self.start is not None:
             start = option_seconds("--from", self.start, clock)
         if self.end is not None:

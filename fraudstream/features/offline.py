@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from fraudstream.batch.batch import Batch
+from fraudstream.batch.time_range import ALL_TIMES, Bounds
 from fraudstream.features.spec import DAY
 from fraudstream.features.store import LIVE_RUN, AddedRows, FeatureStore
 from fraudstream.features.values import WindowValues
@@ -60,14 +61,23 @@ def load_history(
 
 
 def read_in_time_order(
-    store: FeatureStore, batches: Iterable[Batch], ties: Sequence[Batch] = ()
+    store: FeatureStore,
+    batches: Iterable[Batch],
+    ties: Sequence[Batch] = (),
+    period: Bounds = ALL_TIMES,
 ) -> Iterator[tuple[Batch, WindowValues]]:
-    """For batches in time order. The store keeps only what its windows need."""
+    """For batches in time order. The store keeps only what its windows need.
+
+    The rows outside the period are added, but they are not read.
+    """
     for batch in _cut_between_times(batches):
         added = add_labelled(store, batch)
         for tied in ties:
             add_labelled(store, tied)
-        yield batch, store.read(added)
+        if (within := period.contains(batch.times)).all():
+            yield batch, store.read(added)
+        elif within.any():
+            yield batch[within], store.read(added[within])
         store.expire()
         ties = ()
 

@@ -1,6 +1,6 @@
 """Runs several pipelines on the same batches, so that what they share is computed once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from fraudstream.features.store import FeatureStore
     from fraudstream.features.values import WindowValues
     from fraudstream.pipeline.rules.rule_set import RuleSet
+
+OwnWindows = Sequence["WindowValues | None"]
+"""The windows of a batch, for each pipeline of a group."""
 
 
 @dataclass(frozen=True)
@@ -44,21 +47,28 @@ class PipelineGroup:
                 plans[0],
                 definitions=tuple(dict.fromkeys(each for p in plans for each in p.definitions)),
                 slots={name: slot for plan in plans for name, slot in plan.slots.items()},
+                computed={name: slot for plan in plans for name, slot in plan.computed.items()},
                 of_rules=tuple(dict.fromkeys(each for plan in plans for each in plan.of_rules)),
             )
         )
 
-    def run(
-        self, batch: Batch, windows: "WindowValues | None", store: "FeatureStore | None"
-    ) -> list[BatchResult]:
-        """`windows` were read from `store`. Each result says where its own model's are not full."""
+    def own_windows(
+        self, batch: Batch, windows: "WindowValues", store: "FeatureStore"
+    ) -> OwnWindows:
+        """The values that were just read, with the rows that each model finds incomplete."""
+        assert batch.times is not None
+        return [
+            replace(windows, incomplete=batch.times < store.complete_from(plan=plan))
+            if plan
+            else None
+            for plan in (pipeline.window_plan for pipeline in self.pipelines)
+        ]
+
+    def run(self, batch: Batch, windows: OwnWindows) -> list[BatchResult]:
+        """Each model scores the batch once."""
         results = []
         scored: dict[OnnxModel, Scored] = {}
-        for pipeline in self.pipelines:
-            own = None
-            if windows and store and (plan := pipeline.window_plan):
-                assert batch.times is not None
-                own = replace(windows, incomplete=batch.times < store.complete_from(plan=plan))
+        for pipeline, own in zip(self.pipelines, windows, strict=True):
             if pipeline.model not in scored:
                 scored[pipeline.model] = pipeline.score(batch, own)
             results.append(pipeline.decide(batch, scored[pipeline.model], own))
@@ -84,12 +94,11 @@ def _read_alike(first: Pipeline, second: Pipeline) -> bool:
 
 
 def _settings(pipeline: Pipeline) -> object:
-    card = pipeline.model.card
-    return (
-        replace(card.roles, drop=()),
-        card.fields.clock,
-        card.history and card.history.label_delay,
-    )
+    """A store holds the lookup tables of one model, because all models name theirs alike."""
+    card, plan = pipeline.model.card, pipeline.window_plan
+    label_delay = card.history and card.history.label_delay
+    tables = plan.tables if plan and plan.computed else None
+    return replace(card.roles, drop=()), card.fields.clock, label_delay, tables
 
 
 def _fields(pipeline: Pipeline) -> dict[str, object]:

@@ -2,19 +2,22 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
 
 from fraudstream.batch.batch import Batch
 from fraudstream.batch.roles import Roles
 from fraudstream.batch.schema import Schema
 from fraudstream.batch.time_order import TimeOrder
-from fraudstream.batch.time_range import TimeRange
+from fraudstream.batch.time_range import Bounds, TimeRange
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.model.card import ModelCard
-from fraudstream.pipeline.group import PipelineGroup
+from fraudstream.pipeline.group import OwnWindows, PipelineGroup
 from fraudstream.pipeline.pipeline import NO_SCORE, BatchResult, Pipeline
 from fraudstream.pipeline.rules.table_warnings import RuleWarnings
 from fraudstream.tables import Source, Table, open_table
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
     from fraudstream.pipeline.rules.rule_set import RuleSet
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 
 def open_for(
@@ -107,30 +112,36 @@ def score_together(
     labels: bool = True,
     history: Source | None = None,
     period: TimeRange = TimeRange(),  # noqa: B008
+    read_ahead: bool = False,
 ) -> Iterator[tuple[Table, Iterator[list[BatchResult]]]]:
-    """Like `score_table`, with a result for each pipeline. Rows outside `period` are not scored."""
+    """Like `score_table`, with a result for each pipeline. Rows outside `period` are not scored.
+
+    With `read_ahead`, a second thread reads the next batch and its windows while one is scored.
+    """
     if history is not None and not group.needs_store:
         log.warning(
             "model %s uses no history, so %s is not read", group.cards[0].name, history.name
         )
 
-    def results(table: Table) -> Iterator[list[BatchResult]]:
+    def batches(table: Table) -> Iterator[tuple[Batch, OwnWindows]]:
         if period and table.roles.time is None:
             raise UsageError(f"--from and --to need the time column of {table.name}: give --time")
         bounds = period.in_seconds(table.clock)
+        if group.needs_store:
+            store = group.new_store()
+            for batch, windows in _with_windows(group, store, table, source, history, bounds):
+                yield batch, group.own_windows(batch, windows, store)
+            return
+        for batch in table:
+            if len(within := batch[bounds.contains(batch.times)] if period else batch):
+                yield within, [None] * len(group.pipelines)
+
+    def results(
+        table: Table, batches: Iterator[tuple[Batch, OwnWindows]]
+    ) -> Iterator[list[BatchResult]]:
         notes = [RuleWarnings() for _ in group.pipelines]
-        store = group.new_store() if group.needs_store else None
-        batches: Iterator[tuple[Batch, WindowValues | None]] = (
-            ((batch, None) for batch in table)
-            if store is None
-            else _with_windows(group, store, table, source, history)
-        )
         for batch, windows in batches:
-            if period and not (within := bounds.contains(batch.times)).all():
-                if not within.any():
-                    continue
-                batch, windows = batch[within], windows and windows[within]
-            found = group.run(batch, windows, store)
+            found = group.run(batch, windows)
             for result, warnings in zip(found, notes, strict=True):
                 for number in batch.positions[result.unscored]:
                     raise FraudstreamError(f"{table.name}, data row {number}: {NO_SCORE.detail}")
@@ -141,8 +152,19 @@ def score_together(
         for sentence in dict.fromkeys(said):
             log.warning("%s", sentence)
 
-    with _open(group.cards, group.rule_sets, source, keep, labels) as table:
-        yield table, results(table)
+    with (
+        _open(group.cards, group.rule_sets, source, keep, labels) as table,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        read = _read_ahead(batches(table), thread) if read_ahead else batches(table)
+        yield table, results(table, read)
+
+
+def _read_ahead(items: Iterator[Item], thread: Executor) -> Iterator[Item]:
+    coming = thread.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = thread.submit(next, items, None)
+        yield item
 
 
 def _with_windows(
@@ -151,6 +173,7 @@ def _with_windows(
     table: Table,
     source: Source,
     history: Source | None,
+    bounds: Bounds,
 ) -> Iterator[tuple[Batch, "WindowValues"]]:
     from fraudstream.features.offline import add_labelled, load_history, read_in_time_order
 
@@ -170,7 +193,7 @@ def _with_windows(
         batches = _checked_for_time_order(rows, table.name)
         first = next(batches)
         assert first.times is not None
-        yield from read_in_time_order(store, chain([first], batches), load(first.times[0]))
+        yield from read_in_time_order(store, chain([first], batches), load(first.times[0]), bounds)
         return
     # Out of time order, any row can be part of the history of any other.
     whole = Batch.concatenate(list(rows))
@@ -179,8 +202,9 @@ def _with_windows(
     added = add_labelled(store, whole)
     for tied in ties:
         add_labelled(store, tied)
-    for start in range(0, len(whole), MAX_ROWS_AT_ONCE):
-        part = slice(start, start + MAX_ROWS_AT_ONCE)
+    within = np.flatnonzero(bounds.contains(whole.times))
+    for start in range(0, len(within), MAX_ROWS_AT_ONCE):
+        part = within[start : start + MAX_ROWS_AT_ONCE]
         yield whole[part], store.read(added[part])
 
 

@@ -139,5 +139,7 @@ def test_a_file_that_was_replayed_twice_comes_back_as_it_was(cli, topics, tmp_pa
     pd.testing.assert_frame_equal(found, expected)
     assert model.evaluate(out).figures == model.evaluate(data).figures
     keywords = {"label": "fraud", "time": "paid_at", "id": "payment", "entities": "card"}
+    keywords["drop"] = ["merchant", "device", "lon"]
     retrained = [fraudstream.train(each, **keywords, model="logistic") for each in (out, data)]
-    assert {*retrained[0].card.inputs} == {*retrained[1].card.inputs}
+    assert len({(each.card.training.rows, each.card.training.frauds) for each in retrained}) == 1
+    assert {*retrained[0].card.features.columns} == {*retrained[1].card.features.columns}

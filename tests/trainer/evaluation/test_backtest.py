@@ -57,17 +57,28 @@ def scored(labels, alerts, cards=None, scores=None, matches=None, model_alerts=N
     )
 
 
-def test_an_old_model_and_its_successor_are_judged_on_the_same_rows_in_one_reading(monkeypatch):
+def test_an_old_model_and_its_successor_are_judged_on_the_same_rows():
     old, new = model_until("2024-06-01"), model_until("2024-11-01")
     alone = [model.evaluate(year()) for model in (old, new)]
     assert alone[0].figures["transactions"] > alone[1].figures["transactions"]
-    opened, open_table = [], tables._open
-    monkeypatch.setattr(tables, "_open", lambda *given: opened.append(1) or open_table(*given))
     first, second = fraudstream.backtest(year(), [old, new]).evaluations
-    assert len(opened) == 1
     assert second.figures == alone[1].figures
     start = year().paid_at.iloc[-second.figures["transactions"]]
     assert first.figures == old.evaluate(year(), start=start).figures
+
+
+def test_set_ups_that_share_one_reading_get_the_figures_that_they_get_alone(tmp_path, monkeypatch):
+    model, files = model_until("2024-06-01"), [None]
+    for when in ("window_count(device, '9d') > 5", "window_sum(amount, card, '3d') > 90"):
+        (folder := tmp_path / str(len(files))).mkdir()
+        files.append(write_rules(folder, rule("busy", when)))
+    alone = [model.evaluate(year(), rules=file).to_dict() for file in files]
+    assert len({each["alerts"] for each in alone}) == 3
+    opened, open_table = [], tables._open
+    monkeypatch.setattr(tables, "_open", lambda *given: opened.append(1) or open_table(*given))
+    together = fraudstream.backtest(year(), model, rules=files).evaluations
+    assert [each.to_dict() for each in together] == alone
+    assert len(opened) == 1
 
 
 def test_a_period_has_warm_history_and_includes_its_last_day():

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
@@ -56,7 +55,6 @@ def backtest(
         FraudstreamError: The data cannot be read, or has no row that is fair to all set-ups.
     """
 
-    @cache
     def named(model: Model | FilePath) -> tuple[str, OnnxModel]:
         if isinstance(model, Model):
             return f"{model.card.name} {model.card.version}", model._with_threshold(threshold)
@@ -67,7 +65,8 @@ def backtest(
         raise UsageError("`models` is empty: give at least one model")
     paths = [rules] if rules is None or isinstance(rules, str | PathLike) else rules
     files = [None if path is None else load_rules(Path(path).expanduser()) for path in paths]
-    setups = pair_up(list(map(named, models)), files)
+    loaded = {model: named(model) for model in dict.fromkeys(models)}
+    setups = pair_up([loaded[model] for model in models], files)
     needed = [name for setup in setups for name in columns_read(setup.model.card)]
     needed += [name for s in setups if s.rules for name in RuleSet(s.rules, s.model.card).fields]
     with (

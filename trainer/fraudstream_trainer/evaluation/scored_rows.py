@@ -85,12 +85,12 @@ def score_setups(
     period: TimeRange,
     progress: Progress,
 ) -> list[ScoredTable]:
-    """The table is read once, unless the set-ups read a column in different ways."""
+    """The table is read once for each group of set-ups that can share their features."""
     pipelines = [Pipeline(setup.model, setup.rules) for setup in setups]
     groups = group_pipelines(pipelines)
     if len(groups) > 1 and (source.is_pipe or (history and history.is_pipe)):
         raise UsageError(
-            "these set-ups read the columns in different ways, and a pipe can be read only once: "
+            "each of these set-ups must read the table itself, and a pipe can be read only once: "
             "save the transactions to a file"
         )
     scored: dict[Pipeline, ScoredTable] = {}
@@ -110,7 +110,11 @@ def _score_group(
     parts: list[list[ScoredRows]] = [[] for _ in group.pipelines]
     samples: dict[int, DriftSample] = {}
     card_numbers, seen = defaultdict(count(1).__next__, {"": 0}), 0
-    with score_together(group, source, history=history, period=period) as (table, batches):
+    ahead = not source.is_pipe  # An error must not wait for a pipe's next rows.
+    with score_together(group, source, history=history, period=period, read_ahead=ahead) as (
+        table,
+        batches,
+    ):
         if table.roles.label is None and source.roles.label != NO_COLUMN:
             raise FraudstreamError(
                 f"{no_label(table.name)}, or give --label none to measure only drift"
