@@ -124,7 +124,7 @@ def _period(card: ModelCard, block: BlockSummary) -> str | None:
         words = f"{start} to {end} UTC"
     if card.training.split != "time":
         return f"a random sample from {words}"
-    return words if block.alerts_per_day is None else f"{words} ({(last - first) / DAY:,.1f} days)"
+    return words if block.alerts_per_day is None else f"{words} ({(last - first) / DAY:,.2f} days)"
 
 
 def _importance_fields(card: ModelCard) -> Fields:
