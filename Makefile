@@ -5,11 +5,18 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode --editable
 PACKAGES := fraudstream producer consumer trainer dashboard console
 
-.PHONY: demo install test lint docs chaos bench bench-cards reproduce constraints kafka-jars
+.PHONY: demo demo-model install test lint docs chaos bench bench-cards reproduce constraints kafka-jars
 
 # make demo [DATA=creditcard.csv] [ARGS="--seconds 10"]
 demo: .venv/.has-demo
 	@$(BIN)/fraudstream demo $(if $(DATA),"$(patsubst ~/%,$(HOME)/%,$(DATA))") $(ARGS)
+
+# Trains the small model that the demo ships. The rows must match CARD_ROWS in demo/scenario.py.
+demo-model: install
+	$(BIN)/fraudstream data generate --cards --rows 80000 --out .venv/synthetic.parquet
+	$(BIN)/fraudstream train .venv/synthetic.parquet --label fraud --time paid_at --amount amount \
+		--id payment --entity card --entity merchant --drop device --train-from 2025-01-31 \
+		--test-fraction 0.33 --policy f1 --out console/fraudstream_console/demo/synthetic-cards.onnx
 
 install: .venv/.has-everything
 

@@ -7,7 +7,9 @@ import socket
 import pytest
 
 from fraudstream.model.file import shipped_model
+from fraudstream.model.scoring import OnnxModel
 from fraudstream_console.cli import COMMANDS
+from fraudstream_console.demo import scenario
 from fraudstream_producer.synthetic import write_synthetic
 
 
@@ -40,10 +42,22 @@ def test_the_alerts_on_the_topic_are_exactly_those_of_predict(predicted, topics,
 def test_the_demo_says_that_its_feed_is_synthetic_and_sums_up(cli):
     result = cli("demo", "--seconds", 2, "--json")
     summary = json.loads(result.stdout)
-    assert (summary["transactions"], summary["synthetic"]) == (10_000, True)
+    tested = OnnxModel.load(scenario.MODEL).card.metrics["test"]
+    assert (summary["transactions"], summary["synthetic"]) == (tested["transactions"], True)
+    assert summary["frauds_caught"] >= tested["frauds_caught"]  # The rules may catch more.
+    assert summary["dead_letters"] == summary["learnt_rows_left_out"] == 0
+    assert summary["frauds_caught"] > summary["frauds_missed"]
+    for shown in ("block:card-testing", "review:impossible-travel", "(typical "):
+        assert shown in result.stderr
     assert summary["alerts"] == summary["frauds_caught"] + summary["false_alerts"] > 0
     assert "synthetic" in result.stderr
     assert "data fetch" in result.stderr
+
+
+def test_the_demo_gives_a_named_model_the_ulb_columns(cli):
+    summary = json.loads(cli("demo", "--model", shipped_model(), "--seconds", 1, "--json").stdout)
+    assert (summary["transactions"], summary["synthetic"]) == (5000, True)
+    assert summary["frauds_caught"] > 0
 
 
 def test_the_demo_judges_only_rows_that_the_model_did_not_learn_from(cli, real_data):

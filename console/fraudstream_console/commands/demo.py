@@ -1,6 +1,5 @@
 """`fraudstream demo`"""
 
-import math
 import signal
 import time
 from contextlib import ExitStack
@@ -22,13 +21,16 @@ if TYPE_CHECKING:
     from fraudstream_console.demo.pipeline import DemoRun
     from fraudstream_console.demo.summary import Summary
 
-SYNTHETIC_RATE = 5000
+CARD_FEED = (
+    "this feed is synthetic: a month of payments with card testing, stolen cards and compromised "
+    "merchants in it. The scorer starts with the three months before as history"
+)
 GET_THE_REAL_FILE = "for the real data: fraudstream data fetch && fraudstream demo creditcard.csv"
 
 
 @click.command(epilog="Example: fraudstream demo creditcard.csv")
 @optional_table_options
-@model_option("demo", "The model; the shipped one unless given.")
+@model_option("demo", "The model; a shipped one unless given.")
 @click.option(
     "--seconds", type=click.FloatRange(0.1, 600), default=30, help="How long the feed lasts."
 )
@@ -54,40 +56,42 @@ def demo(
 ) -> None:
     """Run a local Kafka, a replay, the scorer, a subscriber and the dashboard.
 
-    Without DATA the feed is synthetic.
+    Without DATA, the feed is synthetic. It has cards, merchants and devices, and is scored with
+    history and example rules. With --model alone, it has the ULB file's columns.
     """
     from fraudstream.kafka.settings import KafkaSettings
-    from fraudstream.model.scoring import OnnxModel
     from fraudstream_console.broker import local_broker
     from fraudstream_console.demo.dashboard import optional_dashboard
     from fraudstream_console.demo.ground_truth import GroundTruth
     from fraudstream_console.demo.pipeline import DemoRun
+    from fraudstream_console.demo.scenario import open_scenario
     from fraudstream_console.demo.summary import Summary
-    from fraudstream_producer.synthetic import synthetic_source
 
     if source is not None and source.is_pipe:
         raise UsageError("the demo reads its data twice: give a file, not a pipe")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    model = OnnxModel.load(model_file)
     synthetic = source is None
     with ExitStack() as stack:
-        if source is None:
-            say(f"this feed is synthetic; {GET_THE_REAL_FILE}")
-            source = stack.enter_context(synthetic_source(math.ceil(seconds * SYNTHETIC_RATE)))
+        with progress("preparing"):
+            scenario = stack.enter_context(open_scenario(source, model_file, seconds))
+        if synthetic:
+            say(CARD_FEED if scenario.history else "this feed is synthetic")
+        if scenario.rules:
+            say(f"the example rules are in {scenario.rules}")
         with progress("reading the data"):
-            truth = GroundTruth.read(source, model)
+            truth = GroundTruth.read(scenario.source, scenario.model)
         rows = len(truth.learnt)
         broker = stack.enter_context(local_broker(port))
         say(f"Kafka is on {broker.bootstrap}; sending {rows:,} transactions in {seconds:g} s")
         settings = KafkaSettings.model_validate({"bootstrap": broker.bootstrap, "client": client})
         address = stack.enter_context(optional_dashboard(settings))
         outcomes = address is not None and truth.labels is not None
-        pipeline = DemoRun(settings, model, source, rows / seconds, outcomes=outcomes)
+        pipeline = DemoRun(settings, scenario, rows / seconds, outcomes=outcomes)
         alerted, latencies = show_alerts(pipeline, rows)
 
         sent, totals = pipeline.replay.progress.acknowledged, pipeline.scorer.status().totals
         summary = Summary(
-            data="synthetic" if synthetic else source.name,
+            data="synthetic" if synthetic else scenario.source.name,
             synthetic=synthetic,
             transactions=totals.transactions,
             dead_letters=totals.dead_letters,

@@ -9,8 +9,9 @@ from contextlib import closing
 from fraudstream.kafka.settings import KafkaSettings
 from fraudstream.kafka.subscription import Subscription
 from fraudstream.messages.alert import Alert
-from fraudstream.model.scoring import OnnxModel
-from fraudstream.tables import Source
+from fraudstream.pipeline.rules.rule_set import RuleSet
+from fraudstream_console.demo.scenario import Scenario
+from fraudstream_consumer.reloading.rules_watcher import RulesWatcher
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from fraudstream_producer.feed import Feed, Selection
 from fraudstream_producer.replay import Replay
@@ -20,20 +21,19 @@ class DemoRun:
     """The three communicate only through Kafka, and run the same code as their commands."""
 
     def __init__(
-        self,
-        settings: KafkaSettings,
-        model: OnnxModel,
-        source: Source,
-        rate: float,
-        *,
-        outcomes: bool,
+        self, settings: KafkaSettings, scenario: Scenario, rate: float, *, outcomes: bool
     ) -> None:
-        self._settings = settings
-        self.scorer = Scorer(settings, model, ScoreOptions())
-        feed = Feed(source, model.card, Selection())
+        self._settings, model = settings, scenario.model
+        watcher = RulesWatcher(scenario.rules, None) if scenario.rules else None
+        options = ScoreOptions(history=scenario.history)
+        self.scorer = Scorer(settings, model, options, rules_watcher=watcher)
+        rules = RuleSet(watcher.first, model.card) if watcher else None
+        feed = Feed(scenario.source, model.card, Selection(), rules)
+        # A history file belongs to the live feed, whose messages name no run.
+        run = "" if scenario.history else "demo"
         # A model with history learns from outcomes, so they must be as late as in its training.
         delay = 0 if outcomes and model.card.history is None else None
-        self.replay = Replay(settings, feed, "demo", rate=rate, label_delay=delay)
+        self.replay = Replay(settings, feed, run, rate=rate, label_delay=delay)
         self.seconds = 0.0
         """From the first row sent to the last one scored."""
 
