@@ -7,7 +7,8 @@ import numpy as np
 from fraudstream.batch.roles import Roles
 from fraudstream.expressions import Expression
 from fraudstream.expressions.tree import TreeNode
-from fraudstream.features.plan import THOUSANDTHS, slot_of
+from fraudstream.features.computed_slots import slot_of
+from fraudstream.features.plan import THOUSANDTHS
 from fraudstream.features.store import AddedRows, FeatureStore
 from fraudstream.features.windows.events import Floats, Keys
 

@@ -23,4 +23,4 @@ def early_reports(labels: NDArray[np.int8], times: NDArray[np.float64] | None) -
     period = times >= times[unknown].min()
     labelled: NDArray[np.bool_] = period & ~unknown
     is_biased = labelled.sum() < unknown.sum() and 2 * labels[labelled].sum() > labelled.sum()
-    return labelled & bool(is_biased)
+    return labelled if is_biased else np.zeros_like(labelled)
