@@ -190,7 +190,9 @@ def test_repeated_events_change_nothing_and_every_alert_is_in_one_case(steps):
         else:
             events.append(by(analyst, (Take, Release, Close)[kind - 3], revision, id))
     once, twice = store_of(*events), store_of(*events, *events)
-    assert list(map(case_view, once.cases.values())) == list(map(case_view, twice.cases.values()))
+    assert [(c.id, c.alerts, c.actions) for c in once.cases.values()] == [
+        (c.id, c.alerts, c.actions) for c in twice.cases.values()
+    ]
     assert once.queue == sorted(case.rank for case in once.cases.values() if not case.closed)
     assert sorted(id for case in once.cases.values() for id in case.alerts) == sorted(
         once.alert_ids

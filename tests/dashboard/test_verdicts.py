@@ -35,7 +35,7 @@ def model(tmp_path_factory):
     roles = {"label": "fraud", "time": "paid_at", "amount": "amount", "id": "payment"}
     path = tmp_path_factory.mktemp("model") / "model.onnx"
     fraudstream.train(frame, entities=["card"], model="logistic", **roles).save(path)
-    return OnnxModel.load(path, 0.999999)
+    return path
 
 
 def payment(id, minute, amount):
@@ -44,8 +44,8 @@ def payment(id, minute, amount):
 
 
 @pytest.mark.parametrize("run", ["live", "replay", "own field"])
-def test_a_verdict_and_its_correction_reach_the_features_and_live_quality(
-    topics, tmp_path, model, run
+def test_a_verdict_and_its_correction_reach_the_features_live_quality_and_export(
+    cli, topics, tmp_path, model, run
 ):
     headers = replay_headers(run) if run == "replay" else []
 
@@ -69,7 +69,7 @@ def test_a_verdict_and_its_correction_reach_the_features_and_live_quality(
     with closing(Cluster(topics.create().settings())) as cluster:
         cluster.ensure_topics(topics.outcomes)
     with (
-        scoring(topics, write_rules(tmp_path, *RULES), model),
+        scoring(topics, write_rules(tmp_path, *RULES), OnnxModel.load(model, 0.999999)),
         serving(topics.settings(), "127.0.0.1", port := free_port()),
     ):
         alert = send(PAST, payment("passed", 1, 2.0), payment("large", 2, 9000.0))
@@ -85,3 +85,7 @@ def test_a_verdict_and_its_correction_reach_the_features_and_live_quality(
         wait_for(lambda: ask(port, "overview")["quality"]["live"]["recall"] == 0.5)
         assert known_frauds_after(0, ["passed"], minute=4) == 1
         wait_for(lambda: ask(port, "overview")["quality"]["live"]["recall"] == 1)
+
+    cli("export", "--model", model, "--out", out := tmp_path / "export.csv", *topics.flags())
+    labels = pd.read_csv(out, index_col="payment").fraud
+    assert labels[["large", "passed", "probe3"]].fillna(-1).tolist() == [1, 0, -1]

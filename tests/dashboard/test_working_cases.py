@@ -70,7 +70,13 @@ def test_an_analyst_works_the_queue_by_keyboard_and_by_mouse(page, topics):
         keys.press("n")
         expect(facts).to_contain_text("810.00")
 
-        page.click("#all-genuine")
+        page.hover("#transactions")
+        send(topics, topics.alerts, on_card(topics, "a2", "a", time=2.0))
+        expect(page.locator("#transactions-new")).to_be_visible()
+        keys.press("Shift+G")
+        expect(facts).to_contain_text("2, 1 without a verdict")
+        page.hover("#case-title")
+        page.click("[data-id=a2] >> text=Genuine")
         page.click("text=Close and next")
         expect(page.locator("#transactions")).to_contain_text("cannot become an outcome")
         keys.press("Shift+F")
@@ -85,8 +91,8 @@ def test_an_analyst_works_the_queue_by_keyboard_and_by_mouse(page, topics):
         expect(facts).to_contain_text("Closed, with 3 frauds")
         page.reload()
         expect(page.locator("#history li")).to_have_count(7)
-        wait_for(lambda: len(labels(topics)) == 5)
-    assert [each for each in labels(topics) if each[0] != "a1"] == [
+        wait_for(lambda: len(labels(topics)) == 6)
+    assert [each for each in labels(topics) if each[0][0] != "a"] == [
         *[("b2", 1), ("b1", 0), ("passed", 1), ("b1", 1)]
     ]
     assert not any(
@@ -118,7 +124,11 @@ def test_two_dashboards_agree_and_cases_outlast_them_and_the_alerts(topics, monk
         assert sorted(statuses) == [200, 409]
         winner = statuses.index(200)
         assert wait_for(lambda: labels(topics)) == [("1", winner)]
-        wait_for(lambda: not ask(ports[0], "case", case="1")["transactions"][0]["unpublished"])
+        wait_for(
+            lambda: (
+                ask(ports[0], "case", case="1")["transactions"][0]["unpublished_seconds"] is None
+            )
+        )
 
     # A dashboard recorded this verdict, and stopped before it published the outcome.
     left = Verdict(

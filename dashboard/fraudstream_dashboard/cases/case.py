@@ -38,11 +38,12 @@ class Transaction(NamedTuple):
 class Case:
     __slots__ = (
         "actions", "alerts", "analyst", "closed", "expected_loss", "highest_score", "id",
-        "is_blocked", "revision", "unpublished", "verdicts",
+        "is_blocked", "revision", "search_text", "unpublished", "verdicts",
     )  # fmt: skip
 
-    def __init__(self, id: str) -> None:
-        self.id = id
+    def __init__(self, first_alert: AlertAdded) -> None:
+        """The case is empty until that alert is added."""
+        self.id, self.search_text = first_alert.alert_id, first_alert.title.casefold()
         self.alerts: dict[str, AlertAdded] = {}
         """By transaction id, in the order of their arrival."""
         self.expected_loss = self.highest_score = 0.0

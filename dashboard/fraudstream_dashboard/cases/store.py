@@ -41,7 +41,7 @@ class CaseStore:
             self.copied: dict[tuple[str, int], int] = {}
             """For each partition of an alerts topic, the offset that follows the last copy."""
             self.has_newer_events = False
-            self._open: dict[tuple[str | None, str], Case] = {}
+            self.open: dict[tuple[str | None, str], Case] = {}
             self._action_ids: set[str] = set()
 
     def add_events(self, batch: MessageBatch) -> int:
@@ -75,10 +75,10 @@ class CaseStore:
         if alert.alert_id in self.alert_ids:
             return
         self.alert_ids.add(alert.alert_id)
-        if case := self._open.get(_subject(alert)):
+        if case := self.open.get(_subject(alert)):
             self._leave_queue(case)
         else:
-            case = self._open[_subject(alert)] = self.cases[alert.alert_id] = Case(alert.alert_id)
+            case = self.open[_subject(alert)] = self.cases[alert.alert_id] = Case(alert)
         case.add(alert)
         insort(self.queue, case.rank)
 
@@ -91,7 +91,7 @@ class CaseStore:
         case.apply(action)
         if case.closed and not was_closed:
             self._leave_queue(case)
-            del self._open[_subject(case.first_alert)]
+            del self.open[_subject(case.first_alert)]
             self.closed.append(case)
         self._index(case)
         return None

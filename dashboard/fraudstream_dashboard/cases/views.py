@@ -1,7 +1,6 @@
 """The queue and one case, as the page shows them. The caller holds the store's lock."""
 
-from collections.abc import Iterable
-from itertools import islice
+import time
 from typing import Any
 
 import msgspec
@@ -24,18 +23,16 @@ def queue_view(
 ) -> dict[str, Any]:
     mine = sorted((c for c in store.taken.values() if c.analyst == analyst), key=lambda c: c.rank)
     counts = {"open": len(store.queue), "mine": len(mine), "closed": len(store.closed)}
-    lists: dict[str, Iterable[Case]] = {
-        "open": (store.cases[rank[-1]] for rank in store.queue),
-        "mine": mine,
-        "closed": reversed(store.closed),
-    }
-    cases, found = lists[which], counts[which]
+    ranks, others = store.queue, {"mine": mine, "closed": store.closed[::-1]}.get(which, [])
     if search := search.strip():
         title = mask_cards(search).casefold()
-        cases = [c for c in cases if search in c.alerts or title in c.first_alert.title.casefold()]
-        found = len(cases)
+        searched = store.open.values() if which == "open" else others
+        others = [c for c in searched if title in c.search_text or search in c.alerts]
+        ranks = sorted(case.rank for case in others)
+    found = len(ranks if which == "open" else others)
     page = min(page, max(found - 1, 0) // PAGE_SIZE)
-    listed = islice(cases, page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
+    rows = slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
+    listed = [store.cases[rank[-1]] for rank in ranks[rows]] if which == "open" else others[rows]
     return {
         "counts": counts,
         "found": found,
@@ -87,12 +84,13 @@ def _summary(case: Case) -> dict[str, Any]:
 
 def _transaction(case: Case, transaction: Transaction) -> dict[str, Any]:
     verdict = case.verdicts.get(transaction.id or "")
+    is_unpublished = transaction.id in case.unpublished
     view: dict[str, Any] = {
         "id": transaction.id,
         "time": transaction.time,
         "amount": transaction.amount,
         "label": verdict and verdict.label,
-        "unpublished": transaction.id in case.unpublished,
+        "unpublished_seconds": time.time() - verdict.at if verdict and is_unpublished else None,
         "no_outcome": transaction.no_outcome,
         "too_late": bool(verdict and is_too_late(transaction, verdict)),
         "alert": None,

@@ -27,5 +27,6 @@ export const duration = known((seconds) => {
   if (seconds < 1) return `${count(seconds * 1000)} ms`;
   if (seconds < 10) return `${seconds.toFixed(1)} s`;
   if (seconds < 120) return `${count(seconds)} s`;
+  if (seconds >= 3 * 86_400) return `${count(seconds / 86_400)} days`;
   return seconds < 7200 ? `${count(seconds / 60)} min` : `${count(seconds / 3600)} h`;
 });

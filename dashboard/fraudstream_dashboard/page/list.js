@@ -3,6 +3,9 @@
 import { byId, el, empty, fill, refill, table } from "./elements.js";
 import { count } from "./figures.js";
 
+/** A touch screen gives no sign of where the finger is going, so there this is always true. */
+export const isPointedAt = (element) => element.matches(":hover") || matchMedia("(hover: none)").matches;
+
 export class StableList {
   /** The element `${id}-new` is a button that shows the rows that were held back. */
   constructor(id, columns, cells) {
@@ -27,11 +30,10 @@ export class StableList {
     (this.rows.get(key)?.querySelector("a") ?? this.target).focus({ preventScroll: true });
   }
 
-  /** A touch screen gives no sign of where the finger is going, so its rows are always held. */
   #isInUse() {
     const hasKeyboardFocus = this.target.querySelector(":focus-visible") !== null;
     const isCovered = document.querySelector("dialog[open]") !== null;
-    return this.target.matches(":hover") || hasKeyboardFocus || isCovered || matchMedia("(hover: none)").matches;
+    return isPointedAt(this.target) || hasKeyboardFocus || isCovered;
   }
 
   #row(item) {

@@ -13,6 +13,8 @@ const DONE = { take: "took the case", release: "released the case", close: "clos
 /** A smaller number of seconds counts from some start of the feed's own, and not from 1970. */
 const FIRST_DATE = 1e8;
 const LAST_DATE = 2.5e11;
+/** A line that came and went with every verdict would move the rows below it. */
+const PUBLISH_SECONDS = 3;
 
 function when(seconds) {
   if (seconds == null) return "";
@@ -50,7 +52,7 @@ function verdictButtons(each, mayChange) {
   });
 }
 
-function explanation({ alert, no_outcome, unpublished, too_late }) {
+function explanation({ alert, no_outcome, unpublished_seconds, too_late }) {
   const rules = alert?.rules.map(([name, action, values]) => el("div", "Rule ", el("b", name), ` (${action}) `, listed(values)));
   return [
     rules ?? [],
@@ -58,7 +60,7 @@ function explanation({ alert, no_outcome, unpublished, too_late }) {
     alert && el("small", [`Model ${alert.model}`, listed(alert.entities)].filter(Boolean).join(" · ")),
     no_outcome && el("p.notice.warn", `${NO_OUTCOME[no_outcome]}, so its verdict stays in this case and cannot become an outcome.`),
     too_late && el("small", "This verdict came more than 30 days after the transaction, so history features may ignore it."),
-    unpublished && !no_outcome && el("small", "The outcome is not published yet."),
+    unpublished_seconds > PUBLISH_SECONDS && !no_outcome && el("small", "The outcome is not published yet."),
   ].flat();
 }
 

@@ -1,13 +1,14 @@
 // Asks the server once a second, and turns clicks and keys into actions.
 
 import { byId, fill } from "../elements.js";
+import { isPointedAt } from "../list.js";
 import { navigate, onRoute, route } from "../route.js";
 import { showCase, undecided } from "./case.js";
 import { queueList, showQueue, showStatus } from "./queue.js";
 
 const PASSED_KEPT = 100;
 
-const state = { queue: null, shown: null, chosen: null, isMissing: false, passed: [], drafts: new Map() };
+const state = { queue: null, whole: null, shown: null, chosen: null, isMissing: false, passed: [], drafts: new Map() };
 const latestRequest = {};
 let lastStep = Promise.resolve();
 
@@ -35,8 +36,18 @@ function draw() {
   showCase(state.shown, { chosen: state.chosen, analyst: analyst(), textIfNone });
 }
 
-function setCase(shown) {
-  if (shown.key !== route().case) return;
+/** New transactions are held back while they would move another row under the pointer. */
+function withoutNewRows(whole) {
+  const keyOf = ({ id, time, amount }) => id ?? `${time} ${amount}`;
+  const known = new Set(state.shown.transactions.map(keyOf));
+  return { ...whole, transactions: whole.transactions.filter((each) => known.has(keyOf(each))) };
+}
+
+function setCase(whole, mayHold = true) {
+  if (whole.key !== route().case) return;
+  const shown = mayHold && state.shown && isPointedAt(byId("transactions")) ? withoutNewRows(whole) : whole;
+  byId("transactions-new").hidden = shown.transactions.length === whole.transactions.length;
+  state.whole = whole;
   if (!state.shown) byId("note").value = state.drafts.get(shown.key) ?? "";
   state.shown = shown;
   state.chosen ??= (undecided(shown)[0] ?? shown.transactions[0]).id;
@@ -179,6 +190,7 @@ const CLICKS = {
   next: KEYS.n,
   "all-fraud": KEYS.F,
   "all-genuine": KEYS.G,
+  "transactions-new": () => setCase(state.whole, false),
   "add-note": () => caseStep(saveNote),
   "earlier-page": () => navigate({ page: state.queue.page - 1 }),
   "later-page": () => navigate({ page: state.queue.page + 1 }),
