@@ -42,7 +42,8 @@ def test_the_documented_permissions_are_enough_and_without_them_nothing_fails(
         topics.send([alert("1")], trusted.alerts_topic)
 
         assert tokens(user("scorer", documented("Entity tokens"))) == tokens(trusted) != {}
-        assert tokens(viewer := user("viewer", ROWS)) == {}
+        viewer = user("viewer", ROWS)
+        assert tokens(viewer) == {}
         assert "alerts get no entity tokens" in caplog.text
         with serving(viewer, "127.0.0.1", 0) as address:
             page.goto(f"{address}cases.html")
