@@ -219,6 +219,8 @@ class Exporter:
         self, spill: Spill, columns: Columns, runs: list[str], write: Callable[[pa.Table], None]
     ) -> None:
         history, has_time = self._card and self._card.history, columns.roles.time is not None
+        if not has_time:
+            log.warning("Kafka's timestamps stand in for the time: name its field with --time.")
         delay = self._options.label_delay
         if delay is None:
             delay = history.label_delay if history else DEFAULT_LABEL_DELAY

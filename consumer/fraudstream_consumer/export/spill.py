@@ -44,7 +44,7 @@ FROM dated WHERE known IS NULL OR known <= :now
 EARLIEST_TIMES = """
 UPDATE transactions SET time = (
     SELECT min(time) FROM transactions t
-    WHERE t.run = transactions.run AND t.id = transactions.id AND t.content = transactions.content
+    WHERE t.id = transactions.id AND t.content = transactions.content
 )
 """
 
@@ -125,7 +125,7 @@ class Spill:
         """
         database, values = self._database, settings._asdict()
         database.executemany("INSERT INTO runs VALUES (?, ?)", clocks.items())
-        database.execute("CREATE INDEX by_id ON transactions (run, id, time, card)")
+        database.execute("CREATE INDEX by_id ON transactions (id, run, time, card)")
         if not has_time:
             database.execute(EARLIEST_TIMES)
         database.execute(LABELS, values)

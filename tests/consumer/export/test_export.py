@@ -110,6 +110,13 @@ def test_a_feed_without_a_time_or_ids_is_exported_with_no_options(topics, export
     assert labels(export(name="out.csv")[0]) == {"a": None, place: 1}
 
 
+def test_two_replays_of_a_feed_without_a_time_give_each_transaction_once(topics, export):
+    for run in ("first", "second"):
+        topics.send([payment("a", 1, run=run)], headers=replay_headers(run))
+    topics.send([message({"id": "a", "label": 1, "run": "second"})], topics.outcomes)
+    assert list(export()[0].Class) == [1]
+
+
 def test_a_mapping_is_applied_and_its_other_events_are_skipped(topics, export, tmp_path):
     (path := tmp_path / "feed.toml").write_text(
         'where = "type = \'charge\'"\nroot = "data"\n[fields]\namount = "data.cents / 100"\n'

@@ -32,8 +32,10 @@ class Difference:
     """Holds 95% of the resampled differences."""
 
     @property
-    def verdict(self) -> Literal["better", "worse", "not clear"]:
+    def verdict(self) -> Literal["better", "worse", "same", "not clear"]:
         low, high = self.interval
+        if low == high == 0:
+            return "same"
         return "better" if low > 0 else "worse" if high < 0 else "not clear"
 
 

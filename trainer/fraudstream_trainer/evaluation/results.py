@@ -155,11 +155,11 @@ class Backtest(Displayable):
     def verdicts(self) -> list[str]:
         """A sentence for each set-up after the first."""
         title, style = WORDING[self.metric]
-        words = {"better": "better", "worse": "worse", "not clear": "not clearly better or worse"}
+        words = {"same": "no better", "not clear": "not clearly better or worse"}
         return [
-            f"Set-up {number} is {words[found.verdict]} than set-up 1: its {title} differs by "
-            f"{found.difference:+{style}} (95% interval {found.interval[0]:+{style}} "
-            f"to {found.interval[1]:+{style}})."
+            f"Set-up {number} is {words.get(found.verdict, found.verdict)} than set-up 1: "
+            f"its {title} differs by {found.difference:+{style}} "
+            f"(95% interval {found.interval[0]:+{style}} to {found.interval[1]:+{style}})."
             for number, found in enumerate((each[self.metric] for each in self.differences), 2)
         ]
 

@@ -31,7 +31,7 @@ from fraudstream_trainer.evaluation.results import Backtest
 from fraudstream_trainer.evaluation.scored_rows import ScoredRows
 
 SETUP_COLOURS = (BLUE, ORANGE, GREEN, RED, INK, "#7b52ab")
-VERDICT_COLOURS = {"better": GREEN, "worse": RED, "not clear": SLATE}
+VERDICT_COLOURS = {"better": GREEN, "worse": RED, "same": SLATE, "not clear": SLATE}
 SIZE = (4.5, 2.5)
 MOST_POINTS = 300
 MOST_RULES_DRAWN = 15
@@ -80,7 +80,7 @@ def precision_recall(axes: Axes, backtest: Backtest) -> None:
         every = -(-len(sweep.scores) // MOST_POINTS)
         recall, precision = (values[::-every][::-1] for values in (sweep.recall, sweep.precision))
         points = np.r_[0, recall], np.r_[precision[0], precision]
-        axes.plot(*points, drawstyle="steps-pre", color=colour, lw=1.2)
+        axes.plot(*points, drawstyle="steps-pre", color=colour, lw=_line_width(colour))
         if each.figures["precision"] is not None:
             point = np.array([each.figures["recall"], each.figures["precision"]])
             axes.plot(*point, "o", ms=7, color=colour, mec="white", zorder=3, clip_on=False)
@@ -133,13 +133,24 @@ def _by_time(
     if background is not None:
         axes.stairs(np.bincount(bins, background), edges, fill=True, color=GREY)
     for rows, colour in zip(backtest.judged, SETUP_COLOURS, strict=False):
-        axes.stairs(np.bincount(bins, counted(rows)), edges, baseline=None, color=colour, lw=1.3)
+        axes.stairs(
+            np.bincount(bins, counted(rows)),
+            edges,
+            baseline=None,
+            color=colour,
+            lw=_line_width(colour),
+        )
     style = "%d %b %H:%M" if unit == "hour" else "%d %b %Y"
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_formatter(lambda at, _: _moment(backtest, start + at * step, style))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter(compact)
     axes.set(ylim=(0, max(1, axes.get_ylim()[1])), ylabel=f"In each {unit}")
+
+
+def _line_width(colour: str) -> float:
+    """The first set-up stays visible where another one draws the same line."""
+    return 3.0 if colour == SETUP_COLOURS[0] else 1.2
 
 
 def _moment(backtest: Backtest, seconds: float, style: str = "%Y-%m-%d %H:%M UTC") -> str:
