@@ -8,6 +8,7 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
 from fraudstream_console.commands.compare import compare
 from fraudstream_trainer.evaluation.evaluate import evaluate_model
+from tests.in_process import invoke
 from tests.trainer import made_up
 
 
@@ -56,11 +57,11 @@ def test_json_gives_the_test_figures_that_evaluate_finds_under_a_least_cost_poli
     assert "<b>1</b>row left out" in report
 
 
-def test_an_unknown_model_is_refused_before_anything_is_written(cli, data, tmp_path):
-    run = cli("compare", data, "--out", tmp_path / "out", "--models", "tree,forest", status=2)
+def test_an_unknown_model_is_refused_before_anything_is_written(data, tmp_path):
+    run = invoke("compare", data, "--out", tmp_path / "out", "--models", "tree,forest", status=2)
     assert "no model 'forest': choose from" in run.stderr
     assert not (tmp_path / "out").exists()
 
 
-def test_a_file_is_refused_as_the_folder(cli, data):
-    assert "name a folder" in cli("compare", data, "--out", data, status=2).stderr
+def test_a_file_is_refused_as_the_folder(data):
+    assert "name a folder" in invoke("compare", data, "--out", data, status=2).stderr

@@ -14,6 +14,7 @@ from fraudstream.reports.descriptions import card_fields
 from fraudstream_console.options.training import training_options
 from fraudstream_consumer.processing import MessagePipeline
 from fraudstream_trainer.evaluation.thresholds import AlertBudget, BestF, LeastCost, PrecisionFloor
+from tests.in_process import invoke
 from tests.trainer import made_up
 
 
@@ -61,14 +62,14 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def by_cost(cli, data):
+def by_cost(data):
     out = data.with_name("cost.onnx")
-    cli("train", data, "--model", "logistic", "--review-cost", 5, "--out", out)
+    invoke("train", data, "--model", "logistic", "--review-cost", 5, "--out", out)
     return out
 
 
-def test_predict_evaluate_the_card_and_the_stream_agree_on_least_cost(cli, data, by_cost, tmp_path):
-    cli("predict", data, "--model", by_cost, "--out", tmp_path / "scores.csv")
+def test_predict_evaluate_the_card_and_the_stream_agree_on_least_cost(data, by_cost, tmp_path):
+    invoke("predict", data, "--model", by_cost, "--out", tmp_path / "scores.csv")
     rows = [{name: float(cell) for name, cell in row.items()} for row in read(data)]
     amounts = np.array([row["Amount"] for row in rows])
     _, scores, alerts = np.loadtxt(tmp_path / "scores.csv", delimiter=",", skiprows=1).T
@@ -81,12 +82,12 @@ def test_predict_evaluate_the_card_and_the_stream_agree_on_least_cost(cli, data,
     assert [alert.source.offset for alert in streamed] == np.flatnonzero(alerts).tolist()
     assert [alert.threshold for alert in streamed] == pytest.approx(5 / amounts[alerts == 1])
 
-    evaluated = json.loads(cli("evaluate", data, "--model", by_cost, "--json").stdout)
+    evaluated = json.loads(invoke("evaluate", data, "--model", by_cost, "--json").stdout)
     assert evaluated["alerts"] == model.card.metrics["test"]["alerts"] == alerts[1600:].sum() > 0
 
 
-def test_a_given_threshold_overrides_least_cost(cli, data, by_cost):
-    run = cli("evaluate", data, "--model", by_cost, "--threshold", 0, "--json")
+def test_a_given_threshold_overrides_least_cost(data, by_cost):
+    run = invoke("evaluate", data, "--model", by_cost, "--threshold", 0, "--json")
     result = json.loads(run.stdout)
     assert (result["alerts"], result["review_cost"]) == (400, None)
 
@@ -106,21 +107,19 @@ def test_the_card_shows_the_rule_and_the_notes(by_cost):
         ("--split time --time none", "no time column to split by"),
     ],
 )
-def test_a_plan_that_lacks_its_column_is_refused(cli, data, flags, words):
-    assert words in cli("train", data, *flags.split(), cwd=data.parent, status=2).stderr
+def test_a_plan_that_lacks_its_column_is_refused(data, flags, words):
+    assert words in invoke("train", data, *flags.split(), cwd=data.parent, status=2).stderr
 
 
-def test_a_file_that_ends_in_frauds_is_refused_by_time_and_trains_stratified(
-    cli, real_data, tmp_path
-):
+def test_a_file_that_ends_in_frauds_is_refused_by_time_and_trains_stratified(real_data, tmp_path):
     data, out = real_data / "as-saved/paysim-saved-by-excel.csv", tmp_path / "paysim.onnx"
     train = ("train", data, "--model", "logistic", "--label", "isFraud", "--time", "step")
-    refusal = cli(*train, "--out", out, status=1).stderr
+    refusal = invoke(*train, "--out", out, status=1).stderr
     assert "frauds and 0 genuine" in refusal
     assert "--split stratified" in refusal
 
-    card = json.loads(cli(*train, "--out", out, "--split", "stratified", "--json").stdout)
-    result = json.loads(cli("evaluate", data, "--model", out, "--json").stdout)
+    card = json.loads(invoke(*train, "--out", out, "--split", "stratified", "--json").stdout)
+    result = json.loads(invoke("evaluate", data, "--model", out, "--json").stdout)
     held_out = card["metrics"]["test"]
     assert result["learnt_rows_left_out"] == card["training"]["rows"]
     assert {name: result[name] for name in held_out} == pytest.approx(held_out)

@@ -7,11 +7,12 @@ import pytest
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source, open_table
 from tests.batches import matrix
+from tests.in_process import invoke
 from tests.trainer import made_up
 
 
-def test_the_real_file_is_measured_on_its_last_fifth_only(cli, real_data):
-    run = cli("evaluate", real_data / "creditcard.csv.gz", "--json")
+def test_the_real_file_is_measured_on_its_last_fifth_only(real_data):
+    run = invoke("evaluate", real_data / "creditcard.csv.gz", "--json")
     result, held_out = json.loads(run.stdout), OnnxModel.load().card.metrics["test"]
     assert "Left out 227,845 of 284,807 rows" in run.stderr
     assert (result["transactions"], result["frauds"]) == (56_962, 75)
@@ -28,22 +29,22 @@ def test_learnt_rows_are_recognised_in_resaved_and_reordered_copies(real_data, n
     assert rows.labels[~learnt].sum() == 75
 
 
-def test_a_file_that_was_learnt_in_full_gives_no_figures(cli, real_data, tmp_path):
+def test_a_file_that_was_learnt_in_full_gives_no_figures(real_data, tmp_path):
     with gzip.open(real_data / "creditcard.csv.gz") as file:
         (tmp_path / "head.csv").write_bytes(b"".join(islice(file, 101)))
-    run = cli("evaluate", tmp_path / "head.csv", status=1)
+    run = invoke("evaluate", tmp_path / "head.csv", status=1)
     assert "learnt from all 100 rows" in run.stderr
     assert run.stdout == ""
 
 
-def test_every_row_of_an_unrelated_file_counts(cli, tmp_path):
+def test_every_row_of_an_unrelated_file_counts(tmp_path):
     made_up.write_csv(tmp_path / "other.csv", 2000, fraud_rate=0.02)
-    run = cli("evaluate", tmp_path / "other.csv")
+    run = invoke("evaluate", tmp_path / "other.csv")
     assert "learnt from none of these 2,000 rows" in run.stderr
     assert ["transactions", "2,000"] in [line.split() for line in run.stdout.splitlines()]
 
 
-def test_a_file_without_labels_is_refused(cli, tmp_path):
+def test_a_file_without_labels_is_refused(tmp_path):
     made_up.write_csv(tmp_path / "other.csv", 10)
-    run = cli("evaluate", tmp_path / "other.csv", "--drop", "Class", status=1)
+    run = invoke("evaluate", tmp_path / "other.csv", "--drop", "Class", status=1)
     assert "has no label column" in run.stderr

@@ -13,6 +13,7 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.prediction import predict_file
 from fraudstream.tables import Source
 from fraudstream_trainer.data.dataset import read_dataset
+from tests.in_process import invoke
 
 ROLES = ("--label", "fraud", "--time", "paid", "--amount", "amount")
 
@@ -37,10 +38,10 @@ def saved(frame, folder, name="data.csv"):
 
 
 @pytest.fixture(scope="module")
-def trained(cli, tmp_path_factory):
+def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
     data, model = saved(payments(1000, 0), folder), folder / "model.onnx"
-    return model, cli("train", data, *ROLES, "--model", "logistic", "--out", model).stderr
+    return model, invoke("train", data, *ROLES, "--model", "logistic", "--out", model).stderr
 
 
 def predicted(trained, frame, folder, **options):
@@ -58,10 +59,10 @@ def test_train_leaves_out_rows_without_a_label_and_counts_them(trained, tmp_path
         read_dataset(Source(saved(frame.assign(fraud=""), tmp_path), roles))
 
 
-def test_evaluate_measures_only_rows_with_a_label(trained, cli, tmp_path):
+def test_evaluate_measures_only_rows_with_a_label(trained, tmp_path):
     frame = payments(200, 1)
     both, known = (
-        cli("evaluate", saved(rows, tmp_path), "--model", trained[0], "--json")
+        invoke("evaluate", saved(rows, tmp_path), "--model", trained[0], "--json")
         for rows in (frame, frame[frame.fraud != ""])
     )
     assert "Left out 20 of 200 rows, which have no label yet" in both.stderr
@@ -79,9 +80,9 @@ def test_predict_ignores_the_label_and_keeps_an_empty_one_empty(trained, tmp_pat
     assert predicted(trained, frame.assign(fraud="pending"), tmp_path).score.equals(kept.score)
 
 
-def test_replay_publishes_no_outcome_for_an_empty_label(topics, cli, tmp_path):
+def test_replay_publishes_no_outcome_for_an_empty_label(topics, tmp_path):
     data = saved(payments(12, 1), tmp_path)
-    cli("replay", data, *ROLES, "--speed", "max", "--label-delay", "1h", *topics.flags())
+    invoke("replay", data, *ROLES, "--speed", "max", "--label-delay", "1h", *topics.flags())
     assert len(topics.read(topics.transactions)) == 12
     published = {outcome["id"] for outcome in topics.read_json(topics.outcomes)}
     assert published == set(map(str, range(1, 13))) - {"1", "11"}

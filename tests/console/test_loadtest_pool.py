@@ -14,13 +14,14 @@ from fraudstream.pipeline.rules.file import load_rules
 from fraudstream.tables import Source
 from fraudstream_console.loadtest.pool import read_pool
 from fraudstream_consumer.processing import MessagePipeline
+from tests.in_process import invoke
 from tests.rule_feed import feed, onnx, rule, write_rules
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 @pytest.fixture(scope="module")
-def mixed(cli, tmp_path_factory):
+def mixed(tmp_path_factory):
     """A file with a category, dates and gaps, and a model of it."""
     folder, random = tmp_path_factory.mktemp("mixed"), np.random.default_rng(0)
     lines = ["when,kind,age,amount,fraud"]
@@ -31,7 +32,7 @@ def mixed(cli, tmp_path_factory):
     data, model = folder / "mixed.csv", folder / "mixed.onnx"
     data.write_text("\n".join(lines))
     roles = ("--label=fraud", "--time=when", "--amount=amount")
-    cli("train", data, *roles, "--model=logistic", "--out", model)
+    invoke("train", data, *roles, "--model=logistic", "--out", model)
     return Source(data), OnnxModel.load(model)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from fraudstream.batch.roles import ULB_INPUTS
 from fraudstream.model.scoring import OnnxModel
+from tests.in_process import invoke
 from tests.trainer import made_up
 
 
@@ -33,10 +34,10 @@ def test_training_writes_a_useful_model_and_says_only_how_to_stream_it(data, fir
     assert data.name.encode() not in path.read_bytes()
 
 
-def test_evaluating_on_the_training_file_gives_the_figures_of_the_test_block(cli, data, first_run):
+def test_evaluating_on_the_training_file_gives_the_figures_of_the_test_block(data, first_run):
     held_out = json.loads(first_run.stdout)["metrics"]["test"]
     model = data.parent / "models/resnet.onnx"
-    result = json.loads(cli("evaluate", data, "--model", model, "--json").stdout)
+    result = json.loads(invoke("evaluate", data, "--model", model, "--json").stdout)
     assert {name: result[name] for name in held_out} == pytest.approx(held_out)
 
 
@@ -57,7 +58,7 @@ def test_the_same_seed_gives_the_same_bytes(cli, data, first_run, tmp_path):
     assert (tmp_path / "again.onnx").read_bytes() == first.read_bytes()
 
 
-def test_another_layout_without_times_is_split_at_random_with_a_notice(cli, tmp_path):
+def test_another_layout_without_times_is_split_at_random_with_a_notice(tmp_path):
     random = np.random.default_rng(0)
     lines = [
         f"{random.normal(5000 + 3000 * fraud, 500)},1,shop {row % 3},{fraud}"
@@ -65,7 +66,7 @@ def test_another_layout_without_times_is_split_at_random_with_a_notice(cli, tmp_
     ]
     (tmp_path / "own.csv").write_text("\n".join(["price,constant,shop,bad", *lines, ""]))
     flags = ("--model", "logistic", "--label", "bad", "--test-fraction", 0)
-    run = cli("train", "own.csv", *flags, cwd=tmp_path)
+    run = invoke("train", "own.csv", *flags, cwd=tmp_path)
     assert "no time column, so the split is stratified" in run.stderr
     assert "Using categories: shop (3)" in run.stderr and "Left out constant" in run.stderr
     card = OnnxModel.load(tmp_path / "models/logistic.onnx").card
@@ -80,9 +81,9 @@ def test_too_few_frauds_are_refused_and_no_file_is_left(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["few.csv"]
 
 
-def test_a_file_without_labels_is_refused(cli, data):
-    assert "with --label" in cli("train", data, "--label", "none", status=1).stderr
+def test_a_file_without_labels_is_refused(data):
+    assert "with --label" in invoke("train", data, "--label", "none", status=1).stderr
 
 
-def test_the_data_file_is_never_overwritten(cli, data):
-    assert "the data file itself" in cli("train", data, "--out", data, status=2).stderr
+def test_the_data_file_is_never_overwritten(data):
+    assert "the data file itself" in invoke("train", data, "--out", data, status=2).stderr

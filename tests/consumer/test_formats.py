@@ -4,15 +4,16 @@ from kafka import KafkaProducer
 
 from fraudstream_producer.synthetic import write_synthetic
 from tests.consumer.test_scorer import score
+from tests.in_process import invoke
 from tests.topics import FRAUD, message, wait_for
 
 
-def test_a_topic_migrates_to_avro_under_a_running_scorer(topics, client, cli, spawn, tmp_path):
+def test_a_topic_migrates_to_avro_under_a_running_scorer(topics, client, spawn, tmp_path):
     data, flags = tmp_path / "synthetic.parquet", topics.flags(client=client)
     write_synthetic(data, 1000, fraud_rate=0.05)
     spawn("score", "--group", topics.group, *flags)
     for sent, run in ((1000, "json"), (2000, "avro")):
-        cli("replay", data, "--speed", "max", "--format", run, "--run", run, *flags)
+        invoke("replay", data, "--speed", "max", "--format", run, "--run", run, *flags)
         wait_for(lambda sent=sent: sum(topics.committed().values()) == sent)
     by_run = {"json": {}, "avro": {}}
     for alert in topics.read_json(topics.alerts):

@@ -10,6 +10,7 @@ from kafka import TopicPartition
 from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from fraudstream_consumer.telemetry.feed_checks import MISMATCH_LIMIT
+from tests.in_process import invoke
 from tests.topics import FRAUD, GENUINE, message, wait_for
 
 
@@ -89,5 +90,5 @@ def test_sigterm_commits_and_leaves_the_group(topics, client, spawn):
 
 
 @pytest.mark.parametrize("start", ["yesterday", "1"])
-def test_a_wrong_start_is_a_wrong_call(cli, start):
-    assert "earliest, latest or a time" in cli("score", "--start", start, status=2).stderr
+def test_a_wrong_start_is_a_wrong_call(start):
+    assert "earliest, latest or a time" in invoke("score", "--start", start, status=2).stderr

@@ -13,17 +13,18 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream_consumer.scorer import ScoreOptions, Scorer
 from fraudstream_consumer.state.state_topic import topic_name
 from tests.cards import ROLE_FLAGS, payments
+from tests.in_process import invoke
 from tests.topics import Topics, wait_for
 
 DAY_MS = 86_400_000
 
 
 @pytest.fixture(scope="module")
-def model(cli, tmp_path_factory):
+def model(tmp_path_factory):
     """Its longest window has 30 days."""
     data = tmp_path_factory.mktemp("cards") / "payments.csv"
     payments(2000).to_csv(data, index=False)
-    cli("train", data, *ROLE_FLAGS, "--model=logistic", "--out", data.with_name("model.onnx"))
+    invoke("train", data, *ROLE_FLAGS, "--model=logistic", "--out", data.with_name("model.onnx"))
     return data.with_name("model.onnx")
 
 

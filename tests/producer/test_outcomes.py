@@ -5,6 +5,7 @@ import pytest
 from msgspec.json import decode
 
 from fraudstream.messages.outcome import Outcome
+from tests.in_process import invoke
 from tests.producer.test_replay import sent, ulb_file
 from tests.topics import Topics, wait_for
 
@@ -21,11 +22,11 @@ def outcomes(topics):
     return lambda: [decode(each.value, type=Outcome) for each in topics.read(topics.outcomes)]
 
 
-def test_each_label_follows_its_row_and_precedes_later_ones(topics, client, cli, tmp_path):
+def test_each_label_follows_its_row_and_precedes_later_ones(topics, client, tmp_path):
     path = tmp_path / "cards.csv"
     path.write_text("at,card,sum,bad\n0,007,1.5,1\n30,8,2,0\n60,007,3,0\n")
     roles = ["--time=at", "--entity=card", "--amount=sum", "--label=bad"]
-    cli(
+    invoke(
         "replay",
         path,
         *roles,
@@ -55,7 +56,6 @@ def test_each_label_follows_its_row_and_precedes_later_ones(topics, client, cli,
 def test_a_resumed_replay_sends_each_row_and_each_outcome_once(
     topics,
     outcomes,
-    cli,
     spawn,
     tmp_path,
 ):
@@ -72,23 +72,23 @@ def test_a_resumed_replay_sends_each_row_and_each_outcome_once(
     replay.send_signal(signal.SIGINT)
     resume = shlex.split(replay.communicate(timeout=60)[1].partition("resume with: ")[2])[1:]
     assert resume[-2:] == ["--already-sent", "30"]
-    cli(*resume, "--label-delay=600")
+    invoke(*resume, "--label-delay=600")
     numbers = [str(number) for number in range(1, 61)]
     assert (sent(topics), [outcome.id for outcome in outcomes()]) == (numbers, numbers)
 
 
-def test_a_file_without_times_goes_by_the_wall_clock(topics, outcomes, cli, tmp_path):
+def test_a_file_without_times_goes_by_the_wall_clock(topics, outcomes, tmp_path):
     path = tmp_path / "untimed.csv"
     path.write_text("a,bad\n1,0\n2,1\n")
-    cli("replay", path, "--label=bad", "--label-delay=1h", "--rate=100", *topics.flags())
+    invoke("replay", path, "--label=bad", "--label-delay=1h", "--rate=100", *topics.flags())
     assert [(each.time, each.label) for each in outcomes()] == [(None, 0), (None, 1)]
-    error = cli("replay", path, "--label=none", "--label-delay=1h", "--rate=9", status=2).stderr
+    error = invoke("replay", path, "--label=none", "--label-delay=1h", "--rate=9", status=2).stderr
     assert "no labels to publish" in error
 
 
 @pytest.mark.parametrize("delay", ["0s", "1s"])
 def test_no_outcome_is_published_for_a_row_that_the_broker_did_not_take(
-    topics, outcomes, client, cli, tmp_path, name, delay
+    topics, outcomes, client, tmp_path, name, delay
 ):
     refusing = f"{name}-refusing"
     with topics.admin() as admin:
@@ -97,16 +97,16 @@ def test_no_outcome_is_published_for_a_row_that_the_broker_did_not_take(
         )
     path = ulb_file(tmp_path, list(range(10)))
     flags = topics.flags(client=client, topic=refusing)
-    error = cli("replay", path, "--speed=max", f"--label-delay={delay}", *flags, status=1).stderr
+    error = invoke("replay", path, "--speed=max", f"--label-delay={delay}", *flags, status=1).stderr
     assert f"cannot write to topic {refusing}" in error
     assert outcomes() == []
 
 
 def test_at_full_speed_each_outcome_comes_after_its_row_and_before_later_rows(
-    topics, outcomes, cli, tmp_path
+    topics, outcomes, tmp_path
 ):
     path = ulb_file(tmp_path, list(range(40)))
-    cli("replay", path, "--speed=max", "--label-delay=5s", *topics.flags())
+    invoke("replay", path, "--speed=max", "--label-delay=5s", *topics.flags())
     rows, labels = (
         [record.timestamp for record in topics.read(topic)]
         for topic in (topics.transactions, topics.outcomes)

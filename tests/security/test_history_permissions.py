@@ -5,6 +5,7 @@ from pathlib import Path
 from fraudstream.kafka.kafka_python.cluster import Cluster
 from fraudstream.kafka.settings import KafkaSettings
 from tests.cards import ROLE_FLAGS, payments
+from tests.in_process import invoke
 from tests.security.secured_broker import PASSWORD, secured_broker
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "security.md").read_text()
@@ -16,7 +17,7 @@ ROWS = re.findall(
 def test_the_documented_permissions_let_a_scorer_keep_and_restore_history(cli, folder, config):
     data, model = folder / "payments.csv", folder / "cards.onnx"
     payments(2000).to_csv(data, index=False)
-    cli("train", data, *ROLE_FLAGS, "--model=logistic", "--out", model)
+    invoke("train", data, *ROLE_FLAGS, "--model=logistic", "--out", model)
     with secured_broker(folder) as broker:
         trusted = KafkaSettings(bootstrap=broker.addresses["PLAINTEXT"], partitions=1)
         with closing(Cluster(trusted)) as cluster:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.cards import ROLE_FLAGS
 from tests.consumer.state.feeds import TABLE, predicted
+from tests.in_process import invoke
 
 
 @pytest.fixture(scope="package")
@@ -12,10 +13,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def model(cli, folder):
+def model(folder):
     out = folder / "model.onnx"
     options = ["--id=payment", "--model=lightgbm", "--train-from=2024-01-20", "--out", out]
-    cli("train", folder / "payments.csv", *ROLE_FLAGS, *options)
+    invoke("train", folder / "payments.csv", *ROLE_FLAGS, *options)
     return out
 
 

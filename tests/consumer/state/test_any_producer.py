@@ -23,14 +23,15 @@ from tests.consumer.state.feeds import (
     send_anywhere,
     send_chargebacks,
 )
+from tests.in_process import invoke
 from tests.topics import wait_for
 
 VALUES = messages(TABLE)
 
 
-def replay(cli, topics, model, *more):
+def replay(topics, model, *more):
     flags = ["--model", model, "--speed=max", *topics.flags()]
-    cli("replay", model.with_name("payments.csv"), *flags, *more)
+    invoke("replay", model.with_name("payments.csv"), *flags, *more)
 
 
 def scored(scorers):
@@ -80,13 +81,11 @@ def test_an_open_transaction_and_an_idle_partition_hold_nothing_back(topics, mod
         wait_for(lambda: scored(scorers) == 100)
 
 
-def test_a_feeds_own_run_field_splits_nothing_and_replays_disturb_nothing(
-    cli, topics, model, offline
-):
+def test_a_feeds_own_run_field_splits_nothing_and_replays_disturb_nothing(topics, model, offline):
     values = [json.dumps(json.loads(v) | {"run": n // 7}).encode() for n, v in enumerate(VALUES)]
     send_chargebacks(topics.create(), TABLE)
     send_anywhere(topics, values[:3000])
-    replay(cli, topics, model, "--run=trial")
+    replay(topics, model, "--run=trial")
     send_anywhere(topics, values[3000:])
     catch_up(topics, model)
     assert_alerts_equal(topics, offline, "trial")
@@ -95,8 +94,8 @@ def test_a_feeds_own_run_field_splits_nothing_and_replays_disturb_nothing(
     assert max(abs(each["score"] - offline[each["transaction_id"]]) for each in live) < 1e-6
 
 
-def test_a_replay_that_ends_where_the_live_feed_begins_is_its_history(cli, topics, model, offline):
-    replay(cli, topics, model, "--limit=4000")
+def test_a_replay_that_ends_where_the_live_feed_begins_is_its_history(topics, model, offline):
+    replay(topics, model, "--limit=4000")
     catch_up(topics, model, start="latest")
     send_chargebacks(topics, TABLE[4000:])
     for part in (VALUES[4000:5000], VALUES[5000:]):
@@ -118,11 +117,11 @@ def test_a_history_file_is_loaded_once_and_outlasts_the_scorer(topics, model, of
     assert_alerts_equal(topics, offline[4000:])
 
 
-def test_a_bad_outcome_is_one_dead_letter_and_can_be_retried(cli, topics, model):
+def test_a_bad_outcome_is_one_dead_letter_and_can_be_retried(topics, model):
     send_chargebacks(topics.create(), TABLE[:0])
     topics.send([b'{"id": "p1", "label": "maybe"}', b'{"id": "p2", "label": 1}'], topics.outcomes)
     assert [catch_up(topics, model).dead_letters for _ in range(2)] == [1, 0]
-    cli("dead-letters", "retry", *topics.flags())
+    invoke("dead-letters", "retry", *topics.flags())
     assert len(topics.read(topics.outcomes)) == 3
     assert catch_up(topics, model).causes == {"not-a-boolean": 1}
 

@@ -17,14 +17,15 @@ from fraudstream_consumer.state.state_topic import topic_name
 from fraudstream_trainer.evaluation.evaluate import evaluate_model
 from tests.cards import FIRST_CARD, ROLE_FLAGS
 from tests.consumer.state.feeds import TABLE, THRESHOLD, assert_alerts_equal, predicted
+from tests.in_process import invoke
 from tests.topics import wait_for
 
 LOW = f"--threshold={THRESHOLD}"
 
 
-def replay(cli, topics, model, *more):
+def replay(topics, model, *more):
     flags = ["--model", model, "--speed=max", "--run=r", *topics.flags()]
-    return cli("replay", model.with_name("payments.csv"), *flags, *more)
+    return invoke("replay", model.with_name("payments.csv"), *flags, *more)
 
 
 def score(cli, topics, model, *more, status=0):
@@ -75,9 +76,9 @@ def test_learnt_rows_are_left_out_wherever_the_file_begins(model, tmp_path):
 
 def test_a_new_scorer_goes_on_with_the_same_scores(cli, topics, model, offline, client):
     """The first replay also publishes all its outcomes, long before they are known."""
-    replay(cli, topics, model, "--limit=4000")
+    replay(topics, model, "--limit=4000")
     score(cli, topics, model, "--client", client)
-    replay(cli, topics, model, "--start-row=4001", "--format=avro")
+    replay(topics, model, "--start-row=4001", "--format=avro")
     assert "restored the history of" in score(cli, topics, model, "--client", client).stderr
     alerts = assert_alerts_equal(topics, offline)
     assert str(FIRST_CARD)[:12] not in json.dumps(alerts)
@@ -86,18 +87,18 @@ def test_a_new_scorer_goes_on_with_the_same_scores(cli, topics, model, offline, 
 
 
 def test_retries_for_another_group_stay_out_of_the_history(cli, topics, model, offline):
-    replay(cli, topics, model, "--limit=3000")
+    replay(topics, model, "--limit=3000")
     for partition in range(3):
         sent = [each for each in topics.read(topics.transactions) if each.partition == partition]
         copies = [each.value for each in sent[-200:]]
         topics.send(copies, partition=partition, headers=[("fraudstream-retry-group", b"other")])
-    replay(cli, topics, model, "--start-row=3001")
+    replay(topics, model, "--start-row=3001")
     score(cli, topics, model)
     assert_alerts_equal(topics, offline)
 
 
 def test_a_new_deployment_loads_history_and_takes_a_users_own_outcomes(cli, topics, model, offline):
-    replay(cli, topics, model, "--limit=4000", "--run=", "--label=none")
+    replay(topics, model, "--limit=4000", "--run=", "--label=none")
     outcomes = [
         {
             "id": row.payment,
@@ -112,7 +113,7 @@ def test_a_new_deployment_loads_history_and_takes_a_users_own_outcomes(cli, topi
         cluster.ensure_topics(topics.outcomes)
     topics.send([b"junk", *(json.dumps(each).encode() for each in outcomes)], topics.outcomes)
     assert "0 scored, 0 alerts, 1 dead" in score(cli, topics, model, "--start=latest").stderr
-    replay(cli, topics, model, "--start-row=4001", "--run=", "--label=none")
+    replay(topics, model, "--start-row=4001", "--run=", "--label=none")
     score(cli, topics, model)
     assert_alerts_equal(topics, offline[4000:])
     (letter,) = topics.read(topics.dead_letters)
@@ -122,7 +123,7 @@ def test_a_new_deployment_loads_history_and_takes_a_users_own_outcomes(cli, topi
 def test_the_start_holds_for_partitions_whose_scorer_died_before_its_first_commit(
     cli, topics, model
 ):
-    replay(cli, topics, model, "--limit=3000")
+    replay(topics, model, "--limit=3000")
     score(cli, topics, model, "--start=latest")
     state = topic_name(topics.transactions, topics.group)
     for key in {record.key for record in topics.read(state) if record.partition == 2}:
@@ -134,11 +135,11 @@ def test_the_start_holds_for_partitions_whose_scorer_died_before_its_first_commi
     assert topics.committed().keys() == {0, 1, 2}
 
 
-def test_replay_leaves_a_live_feeds_fresh_labels_open(cli, topics, model, tmp_path):
+def test_replay_leaves_a_live_feeds_fresh_labels_open(topics, model, tmp_path):
     flags = [tmp_path / "in.csv", "--model", model, "--speed=max", "--run=", *topics.flags()]
     ago = pd.Timestamp.now("UTC").floor("s") - pd.to_timedelta([9, 2, 1], "D")
     TABLE[:3].assign(paid_at=ago, fraud=[0, 0, 1]).to_csv(flags[0], index=False)
-    assert "3 rows and 2 outcomes" in cli("replay", *flags).stderr
+    assert "3 rows and 2 outcomes" in invoke("replay", *flags).stderr
     assert sorted(each["id"] for each in topics.read_json(topics.outcomes)) == ["p0", "p2"]
 
 
@@ -147,15 +148,15 @@ def test_a_model_goes_on_if_the_kept_events_suffice_and_is_refused_if_not(
 ):
     cards_only = folder / "cards-only.onnx"
     options = [*ROLE_FLAGS[:-1], "--id=payment", "--model=logistic", "--out", cards_only]
-    cli("train", folder / "payments.csv", *options, "--drop=terminal")
-    replay(cli, topics, model, "--limit=300")
+    invoke("train", folder / "payments.csv", *options, "--drop=terminal")
+    replay(topics, model, "--limit=300")
     live = folder / "live.onnx"
     live.write_bytes(model.read_bytes())
     scorer = spawn("score", "--model", live, "--group", topics.group, *topics.flags())
     wait_for(lambda: sum(topics.committed().values()) == 300)
     live.write_bytes(cards_only.read_bytes())
     assert any("changed from" in line for line in scorer.stderr)
-    replay(cli, topics, model, "--start-row=301", "--limit=100")
+    replay(topics, model, "--start-row=301", "--limit=100")
     wait_for(lambda: sum(topics.committed().values()) == 400)
     live.write_bytes(model.read_bytes())
     assert any("the stored transactions lack terminal" in line for line in scorer.stderr)
@@ -178,5 +179,5 @@ def test_a_model_goes_on_if_the_kept_events_suffice_and_is_refused_if_not(
         (["--label=fraud", "--entity=card"], "--time"),
     ],
 )
-def test_wrong_history_options_are_named(cli, folder, flags, cause):
-    assert cause in cli("train", folder / "payments.csv", *flags, status=2).stderr
+def test_wrong_history_options_are_named(folder, flags, cause):
+    assert cause in invoke("train", folder / "payments.csv", *flags, status=2).stderr

@@ -10,6 +10,7 @@ from fraudstream.model.scoring import OnnxModel
 from fraudstream.monitoring.drift import FEWEST_ROWS, HALF_LIFE_ROWS, DriftSample
 from fraudstream_consumer.processing import MessageResult
 from fraudstream_consumer.telemetry.statistics import ScorerIdentity, StatisticsCollector
+from tests.in_process import invoke
 
 CARD = OnnxModel.load().card
 
@@ -66,9 +67,9 @@ def test_a_scorers_sample_weighs_late_rows_like_early_ones():
     assert report.transactions == sum(report.latencies) == 60_000
 
 
-def test_other_cards_stand_out_from_later_ulb_rows(cli, real_data):
+def test_other_cards_stand_out_from_later_ulb_rows(real_data):
     def drift(name, *flags):
-        return json.loads(cli("evaluate", real_data / name, "--json", *flags).stdout)["drift"]
+        return json.loads(invoke("evaluate", real_data / name, "--json", *flags).stdout)["drift"]
 
     later = drift("creditcard.csv.gz")
     other = drift("as-saved/cards-2023-no-time.csv", "--label=none")

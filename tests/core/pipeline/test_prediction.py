@@ -9,6 +9,7 @@ from fraudstream.pipeline.prediction import predict_file
 from fraudstream.tables import Source, open_table
 from fraudstream_producer.synthetic import write_synthetic
 from tests.batches import matrix
+from tests.in_process import invoke
 from tests.topics import FRAUD, GENUINE
 
 
@@ -43,20 +44,20 @@ def test_kept_text_cannot_run_as_a_formula_and_only_alerts_have_reasons(cli):
     assert (fraud["reasons"][:1], genuine["reasons"]) == ("V", "")
 
 
-def test_a_bad_row_leaves_the_old_output_unless_it_is_skipped_and_saved(cli, tmp_path):
+def test_a_bad_row_leaves_the_old_output_unless_it_is_skipped_and_saved(tmp_path):
     (tmp_path / "in.csv").write_text(as_csv(GENUINE, GENUINE | {"V2": "?"}, FRAUD))
     out = tmp_path / "out.csv"
     out.write_text("before")
     call = ("predict", "in.csv", "--out", out)
-    assert "line 3, column V2" in cli(*call, cwd=tmp_path, status=1).stderr
+    assert "line 3, column V2" in invoke(*call, cwd=tmp_path, status=1).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.csv"]
     assert out.read_text() == "before"
-    assert "1 bad row" in cli(*call, "--skip-bad-rows", cwd=tmp_path).stderr
+    assert "1 bad row" in invoke(*call, "--skip-bad-rows", cwd=tmp_path).stderr
     assert [line[0] for line in out.read_text().splitlines()[1:]] == ["1", "3"]
     assert (tmp_path / "in.bad-rows.csv").read_text().splitlines()[1].startswith("3,")
 
 
-def test_the_input_is_never_overwritten(cli, tmp_path):
+def test_the_input_is_never_overwritten(tmp_path):
     path = tmp_path / "in.csv"
     path.write_text(as_csv(GENUINE))
-    assert "file to be scored" in cli("predict", path, "--out", path, status=2).stderr
+    assert "file to be scored" in invoke("predict", path, "--out", path, status=2).stderr

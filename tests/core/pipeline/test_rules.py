@@ -8,6 +8,7 @@ import pytest
 from fraudstream.errors import FraudstreamError
 from fraudstream.pipeline.rules import lists
 from fraudstream.pipeline.rules.file import load_rules
+from tests.in_process import invoke
 from tests.rule_feed import CARDS, START, feed, rule, trained, write_rules
 
 NEVER = 1.0
@@ -144,14 +145,14 @@ def test_a_rule_does_not_fire_on_a_partial_window(tmp_path, caplog):
     assert fired(frame, rules, history=earlier) == expected
 
 
-def test_the_commands_apply_the_example_rules(tmp_path, cli):
+def test_the_commands_apply_the_example_rules(tmp_path):
     example = files("fraudstream_console") / "demo" / "rules.toml"
     frame = feed(600)
     frame.loc[300:306, ["card", "amount"]] = CARDS[0], 0.5
     frame.to_csv(data := tmp_path / "feed.csv", index=False)
     trained().save(model := tmp_path / "model.onnx")
     options = data, "--model", model, "--rules", example
-    cli("predict", *options, "--out", tmp_path / "out.csv")
+    invoke("predict", *options, "--out", tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)
     assert found.columns.tolist() == ["id", "score", "alert", "action", "rules"]
     assert set(",".join(found.rules).split(",")) - {""} == {
@@ -160,6 +161,6 @@ def test_the_commands_apply_the_example_rules(tmp_path, cli):
         "impossible-travel",
         "blocked-merchant",
     }
-    figures = json.loads(cli("evaluate", *options, "--json").stdout)
+    figures = json.loads(invoke("evaluate", *options, "--json").stdout)
     assert figures["alerts"] == found.alert.sum()
     assert figures["rules_version"] == load_rules(example).version

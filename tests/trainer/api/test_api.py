@@ -14,6 +14,7 @@ import pytest
 import fraudstream
 from fraudstream import FraudstreamError
 from tests.cards import ROLE_FLAGS, payments
+from tests.in_process import invoke
 
 ROLES = {"label": "fraud", "time": "paid_at", "amount": "amount", "id": "payment"}
 FRAME = payments(3000)
@@ -43,11 +44,11 @@ def test_a_frame_gives_the_model_the_scores_and_the_report_of_the_commands(cli, 
     assert saved.read_bytes() == (tmp_path / "command.onnx").read_bytes()
 
     loaded = fraudstream.load(str(saved))
-    cli("predict", data, "--model", saved, "--out", out, "--reasons", "--keep", "amount")
+    invoke("predict", data, "--model", saved, "--out", out, "--reasons", "--keep", "amount")
     for given in (FRAME, data):
         predicted = loaded.predict(given, reasons=True, keep="amount")
         pd.testing.assert_frame_equal(predicted, pd.read_parquet(out))
-    printed = json.loads(cli("evaluate", data, "--model", saved, "--json").stdout)
+    printed = json.loads(invoke("evaluate", data, "--model", saved, "--json").stdout)
     assert loaded.evaluate(FRAME).to_dict() == printed
 
 

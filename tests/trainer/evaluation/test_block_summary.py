@@ -6,6 +6,7 @@ import pytest
 import fraudstream
 from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream_producer.synthetic_cards import synthetic_card_rows
+from tests.in_process import invoke
 
 ROLES = {"label": "fraud", "time": "paid_at", "amount": "amount", "id": "payment"}
 
@@ -43,7 +44,7 @@ def test_the_test_blocks_summary_is_what_predict_gives_on_its_dates(model, feed)
     assert block.average_precision_of_amount < low < figures["average_precision"] <= high
 
 
-def test_inspect_and_the_notebook_show_the_same_summary(model, cli, tmp_path):
+def test_inspect_and_the_notebook_show_the_same_summary(model, tmp_path):
     model.save(path := tmp_path / "model.onnx")
     block = model.card.blocks["test"]
     expected = [
@@ -53,9 +54,9 @@ def test_inspect_and_the_notebook_show_the_same_summary(model, cli, tmp_path):
         f"{block.alerts_per_day:.1f} alerts on {block.cards_per_day:.1f} cards a day",
         f"{next(iter(model.card.training.importances))} (",
     ]
-    for shown in (cli("inspect", path).stdout, repr(model), model._repr_html_()):
+    for shown in (invoke("inspect", path).stdout, repr(model), model._repr_html_()):
         assert [each for each in expected if each not in shown] == []
-    stored = json.loads(cli("inspect", path, "--json").stdout)["blocks"]["test"]
+    stored = json.loads(invoke("inspect", path, "--json").stdout)["blocks"]["test"]
     assert stored["cards_per_day"] == block.cards_per_day
 
 
