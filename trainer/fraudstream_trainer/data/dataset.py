@@ -30,7 +30,7 @@ from fraudstream_trainer.models import Progress
 if TYPE_CHECKING:
     from fraudstream_trainer.features.table import FeatureTable
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("fraudstream.training")
 
 
 @dataclass(frozen=True)
