@@ -115,6 +115,9 @@ def test_a_killed_broker_comes_back_with_its_data_and_leaves_nothing_behind():
     before = set(psutil.Process().children())
     with local_broker() as broker:
         write(broker.bootstrap, "kept", b"before")
+        # Kafka writes the commit marker after it has answered. If a single node is killed between
+        # the two, it sometimes leaves the transaction open after its restart.
+        assert read_first(broker.bootstrap, "kept") == b"before"
         broker.kill()
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", broker.port))
