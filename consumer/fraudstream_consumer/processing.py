@@ -41,6 +41,8 @@ class MessageResult:
     """How many of the scored transactions had been sent before. They raise no alert."""
     incomplete: int = field(default=0, kw_only=True)
     """How many were scored while their windows were still filling."""
+    held_back: int = field(default=0, kw_only=True)
+    """How many of those did not alert, only because their threshold was higher than usual."""
     mismatches: list[int] = field(default_factory=list, kw_only=True)
     """The scored messages that have none of the optional columns that are usually present."""
     alerted: list[int] = field(default_factory=list, kw_only=True)
@@ -161,6 +163,7 @@ class MessagePipeline:
             faults,
             repeats=int(result.repeats.sum()),
             incomplete=int(result.incomplete.sum()),
+            held_back=int(result.decisions.held_back.sum()),
             mismatches=mismatches,
             alerted=alerted,
             filtered=filtered,

@@ -118,7 +118,7 @@ class FeatureStore:
         """The value of every window function for these rows."""
         definitions, parts = self.plan.definitions, list(_by_run(added.runs))
         values = np.empty((len(definitions), len(added.rows)))
-        incomplete = np.empty(len(added.rows), np.bool_)
+        lacking = np.empty(len(added.rows))
         partial = {each: np.empty(len(added.rows), np.bool_) for each in self.plan.of_rules}
         for run, part in parts:
             found = self.runs[run].read(added.rows[part]).T
@@ -127,10 +127,14 @@ class FeatureStore:
             else:
                 values[:, part] = found
             times = added.events.times[part]
-            incomplete[part] = times < self.complete_from(run)
+            lacking[part] = self.lacking(times, run)
             for definition, flags in partial.items():
                 flags[part] = times < self.runs[run].complete_from(definition)
-        return WindowValues(self.plan.places, values, added.repeats, incomplete, partial)
+        return WindowValues(self.plan.places, values, added.repeats, lacking, partial)
+
+    def lacking(self, times: Floats, run: int = LIVE_RUN, plan: WindowPlan | None = None) -> Floats:
+        """The seconds from each time until the windows are full, or 0 if they are full already."""
+        return np.maximum(self.complete_from(run, plan) - times, 0.0)
 
     def complete_from(self, run: int = LIVE_RUN, plan: WindowPlan | None = None) -> float:
         """The event time from which the model's windows, or those of another plan, are full."""

@@ -33,17 +33,22 @@ class WindowValues:
     values: Floats
     """As `[definition, row]`, with NaN for null."""
     repeats: Flags
-    incomplete: Flags
-    """The rows whose windows reach back to before the history that the store has."""
+    lacking: Floats
+    """How many more seconds of history each row would need to fill the model's windows."""
     partial: dict[Definition, Flags] = field(default_factory=dict)
-    """The same, for each single window that a rule uses."""
+    """For each single window that a rule uses, the rows for which it is not full."""
+
+    @property
+    def incomplete(self) -> Flags:
+        """The rows whose windows reach back to before the history that the store has."""
+        return self.lacking > 0
 
     def __getitem__(self, rows: Selection) -> "WindowValues":
         return WindowValues(
             self.places,
             self.values[:, rows],
             self.repeats[rows],
-            self.incomplete[rows],
+            self.lacking[rows],
             {definition: flags[rows] for definition, flags in self.partial.items()},
         )
 

@@ -92,6 +92,8 @@ class Statistics(msgspec.Struct, frozen=True):
     """How many of the transactions had been sent before. Only a scorer with history knows."""
     incomplete: int = 0
     """How many of the transactions were scored while their windows were still filling."""
+    held_back: int = 0
+    """How many of those did not alert, only because their threshold was higher than usual."""
     filtered: int = 0
     """Other events, which the mapping's filter skipped."""
     feed_problems: dict[str, str] = {}

@@ -58,9 +58,7 @@ class PipelineGroup:
         """The values that were just read, with the rows that each model finds incomplete."""
         assert batch.times is not None
         return [
-            replace(windows, incomplete=batch.times < store.complete_from(plan=plan))
-            if plan
-            else None
+            replace(windows, lacking=store.lacking(batch.times, plan=plan)) if plan else None
             for plan in (pipeline.window_plan for pipeline in self.pipelines)
         ]
 

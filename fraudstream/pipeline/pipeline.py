@@ -14,9 +14,10 @@ from fraudstream.batch.batch import Batch, Floats, Indexes
 from fraudstream.batch.faults import Fault
 from fraudstream.batch.validation import ValueKind
 from fraudstream.features.inputs import Inputs, to_inputs
+from fraudstream.features.spec import WindowSpec
 from fraudstream.messages.alert import Reason, Value
 from fraudstream.model.scoring import OnnxModel
-from fraudstream.pipeline.decisions import Decisions, decide
+from fraudstream.pipeline.decisions import Decisions, decide, while_filling
 from fraudstream.pipeline.display import shown, shown_number, shown_text
 from fraudstream.pipeline.reasons import Explainer
 from fraudstream.pipeline.rules.results import raises_alert
@@ -140,9 +141,15 @@ class Pipeline:
         decisions = decide(scores, amounts, card.threshold, card.review_cost)
         if windows:
             decisions = replace(decisions, alerts=decisions.alerts & ~windows.repeats)
+            # Models of format 1 keep the alerts that they gave in version 0.1.0.
+            if isinstance(card.history, WindowSpec) and windows.incomplete.any():
+                filled = 1 - windows.lacking / max(card.history.warm_up, 1.0)
+                decisions = while_filling(decisions, scores, filled)
         if self.rules:
             results = self.rules.apply(batch, scores, decisions.alerts, windows)
-            decisions = Decisions(decisions.thresholds, raises_alert(results.actions), results)
+            alerts = raises_alert(results.actions)
+            held_back = decisions.held_back & ~alerts
+            decisions = Decisions(decisions.thresholds, alerts, held_back, results)
         return BatchResult(batch, inputs, scores, decisions, windows, derived)
 
     def explain(self, result: BatchResult) -> list[Explanation]:

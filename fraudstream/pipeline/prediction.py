@@ -33,6 +33,8 @@ class PredictionTotals:
     repeats: int = 0
     incomplete: int = 0
     """The rows that were scored before their windows were full."""
+    held_back: int = 0
+    """Those of them that would have alerted at the usual threshold, and did not."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Predictions:
     fraction_read: float | None
     repeats: int
     incomplete: int
+    held_back: int
 
 
 def predictions(
@@ -64,7 +67,7 @@ def predictions(
     """
     reasons = reasons or all_reasons
     pipeline = Pipeline(model, rules)
-    repeats = incomplete = 0
+    repeats = incomplete = held_back = 0
     with score_table(pipeline, source, keep, labels=False, history=history) as (table, results):
         kept = _kept_names(table, ["reasons"] * reasons + ["action", "rules"] * bool(rules))
         for result in results:
@@ -81,8 +84,10 @@ def predictions(
             arrays = list(map(from_column, columns.values()))
             arrays[0] = arrays[0].cast(pa.string())  # Arrow spells row numbers quickest.
             part = pa.Table.from_arrays(arrays, list(columns))
-            counts = int(result.repeats.sum()), int(result.incomplete.sum())
+            flags = result.repeats, result.incomplete, result.decisions.held_back
+            counts = [int(each.sum()) for each in flags]
             repeats, incomplete = repeats + counts[0], incomplete + counts[1]
+            held_back += counts[2]
             yield Predictions(part, result.batch.positions, table.fraction_read(), *counts)
     if repeats:
         log.warning("%s rows repeat an earlier transaction, and raise no alert.", f"{repeats:,}")
@@ -91,6 +96,11 @@ def predictions(
             "%s rows were scored before their windows were full, so their scores are less "
             "reliable. Give the transactions before them with --history (history= in Python).",
             f"{incomplete:,}",
+        )
+    if held_back:
+        log.warning(
+            "%s alerts were held back, because the threshold is higher until the windows are full.",
+            f"{held_back:,}",
         )
 
 
@@ -126,6 +136,7 @@ def predict_file(
             totals.rows += len(part.columns)
             totals.repeats += part.repeats
             totals.incomplete += part.incomplete
+            totals.held_back += part.held_back
             totals.alerts += int(to_numpy(part.columns["alert"]).sum())
             progress(part.fraction_read, f"{totals.rows:,} rows, {totals.alerts:,} alerts")
     return totals

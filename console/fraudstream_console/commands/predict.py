@@ -74,7 +74,11 @@ def predict(
             progress=update,
         )
     if as_json:
-        of_history = {"repeated_rows": done.repeats, "incomplete_rows": done.incomplete}
+        of_history = {
+            "repeated_rows": done.repeats,
+            "incomplete_rows": done.incomplete,
+            "held_back_alerts": done.held_back,
+        }
         counts = {"rows": done.rows, "alerts": done.alerts} | (
             of_history if model.card.history else {}
         )

@@ -82,7 +82,7 @@ class HistoryStateStore(StateStore):
         self._generation: int | None = None
         self._file_records: Records | None = None
         self._is_scoring = False
-        self._limit = self._failures = self._commits = 0
+        self._limit = self._failures = self._commits = self._held_back = 0
         self._warning_due = 0.0
 
     def adjust_start(self, start: StartOffsets) -> StartOffsets:
@@ -124,12 +124,14 @@ class HistoryStateStore(StateStore):
         if pipeline is not self._pipeline:
             self._change_model(self._assignment, pipeline)
         batch, result = self._assignment.score(batch, pipeline, self._limit)
+        self._held_back += result.held_back
         if result.incomplete and time.monotonic() > self._warning_due:
             self._warning_due = time.monotonic() + WARNING_SECONDS
             log.warning(
                 "the windows are still filling: %s of the last %s transactions were scored on a "
-                "part of their history; --history FILE loads the past at once",
-                *(f"{result.incomplete:,}", f"{result.scored:,}"),
+                "part of their history, and %s alerts have been held back so far; --history FILE "
+                "loads the past at once",
+                *(f"{result.incomplete:,}", f"{result.scored:,}", f"{self._held_back:,}"),
             )
         return batch, result
 

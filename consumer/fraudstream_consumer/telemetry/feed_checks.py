@@ -445,7 +445,7 @@ class AlertRate:
         alerts = decide(result.scores, amounts, card.threshold, card.review_cost).alerts
         if self._alerts.rows + len(rows) > BLOCK_ROWS - SAMPLE_ROWS:
             self._sample.append(result.inputs[-SAMPLE_ROWS:].copy())
-        if self._alerts.add(np.count_nonzero(alerts), len(rows)):
+        if self._alerts.add(np.count_nonzero(alerts) - result.held_back, len(rows)):
             rate = self._alerts.latest
             self._high_blocks = self._high_blocks + 1 if rate >= self._limit else 0
             needed = 1 if rate >= USUAL_SHARE or self._problem else ALERT_RATE_BLOCKS

@@ -22,6 +22,7 @@ COUNTERS = {
     "dead_letters": "Messages refused and sent to the dead-letter topic.",
     "repeats": "Transactions that had been sent before, and raised no alert.",
     "incomplete": "Transactions scored while their windows were still filling.",
+    "held_back": "Alerts held back by the higher threshold while the windows were filling.",
     "filtered": "Other events, which the mapping's filter skipped.",
 }
 RULE_COUNTERS = {

@@ -65,6 +65,7 @@ class StatisticsCollector:
         self._filtered += len(result.filtered)
         self._repeats += result.repeats
         self._incomplete += result.incomplete
+        self._held_back += result.held_back
         self._causes += [fault.cause for fault in result.faults.values()]
         self._scores.append(result.scores)
         for start in range(0, count, LATENCY_SAMPLE_STEP):
@@ -110,6 +111,7 @@ class StatisticsCollector:
             filtered=self._filtered,
             repeats=self._repeats,
             incomplete=self._incomplete,
+            held_back=self._held_back,
             dead_letters=dict(Counter(self._causes)),
             lag=lag,
             scores=bins.tolist(),
@@ -157,7 +159,7 @@ class StatisticsCollector:
 
     def clear_counts(self) -> None:
         """The drift sample is kept, because it covers several commits."""
-        self._alerts = self._filtered = self._repeats = self._incomplete = 0
+        self._alerts = self._filtered = self._repeats = self._incomplete = self._held_back = 0
         self._causes: list[str] = []
         self._scores = [np.empty(0)]
         self._latencies = [0] * (len(LATENCY_EDGES) + 1)

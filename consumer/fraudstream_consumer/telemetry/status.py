@@ -23,6 +23,7 @@ class Totals:
     filtered: int = 0
     repeats: int = 0
     incomplete: int = 0
+    held_back: int = 0
     rule_counts: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
     """By what was counted, and by the rule's name, its action and whether it is a dry run."""
     missing_rule_fields: Counter[str] = field(default_factory=Counter)
@@ -89,6 +90,7 @@ class Progress:
                 report.filtered,
                 report.repeats,
                 report.incomplete,
+                report.held_back,
                 _rule_counts(report),
                 Counter(report.missing_rule_fields),
             )

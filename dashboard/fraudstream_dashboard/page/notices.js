@@ -74,7 +74,7 @@ function* liveNotices({ groups, topic, commands, has_messages }) {
   }
 }
 
-function* groupNotices({ name, silent, shadow, scorers, rules, lag, rate, last_minute, ...hour }) {
+function* groupNotices({ name, silent, shadow, scorers, rules, lag, rate, last_minute, warming_up, ...hour }) {
   const quiet = scorers.filter((scorer) => scorer.silent);
   const reporting = scorers.filter((scorer) => !scorer.silent);
   if (silent) {
@@ -94,6 +94,11 @@ function* groupNotices({ name, silent, shadow, scorers, rules, lag, rate, last_m
     if (refusal) yield ["warn", "Model refused", `Group ${name} keeps its old model: ${refusal}`];
   }
   if (rules?.refused) yield ["warn", "Rules refused", `Group ${name} keeps its old rules: ${rules.refused}`];
+  if (warming_up) {
+    const held = warming_up.held_back ? ` It has held back ${several(warming_up.held_back, "alert")} with a low score.` : "";
+    const text = `The windows of group ${name} are still filling, so its scores are less reliable.${held} To load the past, use `;
+    yield ["info", shadow ? null : "Warming up", [text, el("code", "score --history FILE")]];
+  }
   // Several scorers can report the same check, and one notice is enough.
   const problems = new Map(reporting.flatMap((scorer) => Object.entries(scorer.feed_problems)));
   for (const [check, problem] of problems) {

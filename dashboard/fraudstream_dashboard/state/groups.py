@@ -33,6 +33,7 @@ def read_statistics(value: bytes | None) -> Statistics | None:
         return None
     counts = [found.at, found.transactions, found.alerts, *found.scores, *found.latencies]
     counts += [*found.lag.values(), *found.dead_letters.values(), found.max_latency or 0]
+    counts += [found.incomplete, found.held_back]
     counts += [n for c in found.rule_counts for n in (c.matches, c.overridden, c.warming_up)]
     if sample := found.sighting:
         counts.append(sample.rows)
@@ -57,6 +58,8 @@ class GroupStatistics:
         self._scorers: dict[str, Statistics] = {}
         self._drift_samples: dict[str, DriftSample] = {}
         self._reported_lag: dict[int, int] = {}
+        self._held_back: int | None = None
+        """The alerts held back since the windows began to fill, or `None` if they are full."""
 
     @property
     def latest(self) -> Statistics:
@@ -66,6 +69,10 @@ class GroupStatistics:
         at = min(report.at, now)
         self.timeline.count(at, report)
         self.rules.add(report, at)
+        if report.incomplete:
+            self._held_back = (self._held_back or 0) + report.held_back
+        elif report.transactions:
+            self._held_back = None
         version = report.model.version
         self.models[version] = self.models.pop(version, Coverage())
         self.models[version].add(report)
@@ -113,6 +120,7 @@ class GroupStatistics:
             "scorers": sorted(scorers, key=lambda scorer: bool(scorer["silent"])),
             "has_scored": any(each.has_scored for each in self.models.values()),
             "lag": self.lag,
+            "warming_up": None if self._held_back is None else {"held_back": self._held_back},
             "series": self.timeline.series(now, span, step),
             "drift": self._drift(latest.model.version),
         }
