@@ -52,6 +52,8 @@ class MessageResult:
     runs: list[ScoredRun] = field(default_factory=list, kw_only=True)
     transactions: Batch | None = field(default=None, kw_only=True)
     """The scored transactions, with a row for each of `scores`."""
+    windows: "WindowValues | None" = field(default=None, kw_only=True)
+    """The windows of those transactions."""
     rules: BatchRuleCounts | None = field(default=None, kw_only=True)
 
     @property
@@ -156,6 +158,11 @@ class MessagePipeline:
         if len(scores) + len(faults) < (count := len(messages.values)):
             filtered = np.delete(np.arange(count), [*batch.positions.tolist(), *faults]).tolist()
         counter, decided = self._rule_counter, result.decisions.rules
+        if len(unscored):
+            kept = ~np.isnan(result.scores)
+            scored, windows = batch[kept], windows and windows[kept]
+        else:
+            scored = batch
         return MessageResult(
             inputs,
             scores,
@@ -169,5 +176,6 @@ class MessagePipeline:
             filtered=filtered,
             rules=counter.count(batch, decided) if counter and decided else None,
             runs=self._runs.describe(result),
-            transactions=batch[~np.isnan(result.scores)] if len(unscored) else batch,
+            transactions=scored,
+            windows=windows,
         )

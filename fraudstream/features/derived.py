@@ -54,7 +54,7 @@ class FixedHistoryFeatures:
     """The history features of a model of format 1."""
 
     def __init__(self, spec: HistorySpec, clock: Clock) -> None:
-        self.plan = WindowPlan.of_released(spec, clock)
+        self.plan = WindowPlan.of_released(spec, clock).with_pauses(spec.entities, spec.longest)
         self._features, self._has_amount = released_features(spec), spec.amount is not None
 
     def values(self, batch: Batch, windows: WindowValues | None) -> Floats:
@@ -87,6 +87,7 @@ def features_of(card: ModelCard) -> DerivedFeatures | None:
     if history is not None:
         plan = WindowPlan.of(expressions, history.label_delay, clock, history.warm_up)
         plan = replace(plan.keeping(parsed(text, text) for text in spec.stored), keep=history.keep)
+        plan = plan.with_pauses(history.entities, history.longest)
     return ExpressionFeatures(expressions, replace(plan, tables=spec.tables))
 
 

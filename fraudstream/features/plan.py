@@ -1,7 +1,7 @@
 """Translates the window calls of expressions into what the window store must keep and compute."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
@@ -59,8 +59,7 @@ class WindowPlan:
     @classmethod
     def of_released(cls, spec: HistorySpec, clock: Clock) -> Self:
         """For a model of format 1."""
-        entities = [Expression(TreeNode("COLUMN", (), "id", (name,))) for name in spec.entities]
-        slots = {slot_of(entity): entity for entity in entities}
+        slots = {_entity_slot(name): _entity(name) for name in spec.entities}
         features = released_features(spec)
         if spec.amount is not None:
             amount = Expression(TreeNode("COLUMN", (), "number", (spec.amount,)))
@@ -80,6 +79,12 @@ class WindowPlan:
     def keeping(self, values: Iterable[Expression]) -> "WindowPlan":
         """The same windows, in a store that also keeps these values of each transaction."""
         return replace(self, slots={**self.slots, **{slot_of(each): each for each in values}})
+
+    def with_pauses(self, entities: Sequence[str], longest: float) -> "WindowPlan":
+        """Also compute each entity's `pause_of`, which the checks of a feed need for any model."""
+        pauses = [pause_of(name, longest) for name in entities]
+        plan = self.keeping(map(_entity, entities))
+        return replace(plan, definitions=tuple(dict.fromkeys([*self.definitions, *pauses])))
 
     @cached_property
     def places(self) -> dict[Definition, int]:
@@ -108,10 +113,15 @@ def definition_of(call: WindowCall) -> Definition:
 
 @lru_cache(maxsize=4096)
 def _definition(
-    function: str, entity: tuple[str, ...], value: str, seconds: int | None, n: int | None
+    function: str, entity: tuple[str, ...], value: str, seconds: float | None, n: int | None
 ) -> Definition:
     baseline = LOOK_BACK if function == "recent_outliers" else 0.0
     return Definition(function, entity, value, float(seconds or LOOK_BACK), n or 1, baseline)
+
+
+def pause_of(entity: str, longest: float) -> Definition:
+    """The seconds since the entity's last transaction, for a model with this longest window."""
+    return _definition("seconds_since", (_entity_slot(entity),), "", min(longest, LOOK_BACK), 1)
 
 
 def released_slots(spec: HistorySpec) -> tuple[str, str | None]:
@@ -124,5 +134,9 @@ def released_features(spec: HistorySpec) -> ReleasedFeatures:
     return ReleasedFeatures(entities, released_slots(spec)[1], spec.windows)
 
 
+def _entity(name: str) -> Expression:
+    return Expression(TreeNode("COLUMN", (), "id", (name,)))
+
+
 def _entity_slot(name: str) -> str:
-    return slot_of(Expression(TreeNode("COLUMN", (), "id", (name,))))
+    return slot_of(_entity(name))

@@ -76,6 +76,9 @@ class WindowSpec(_Spec):
     """How much history a row needs. It is less than the windows if the training file was short."""
     keep: Annotated[float, Field(ge=0)] = 0.0
     """For how many seconds at least the store keeps transactions, for the models that follow."""
+    usual_pauses: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """The median seconds since an entity's last transaction, in training. An entity is left out if
+    most of its values were new."""
 
 
 class HistorySpec(_Spec):

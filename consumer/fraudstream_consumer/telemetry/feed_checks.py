@@ -288,9 +288,9 @@ def too_many_refusals(refusals: Counter[str], messages: int) -> str | None:
 
 def reference_checks(card: ModelCard) -> dict[str, FeedCheck]:
     """The checks that compare the scored transactions with what the model saw in training."""
-    recencies = entity_recencies(card)
+    pauses = usual_pauses(card)
     # The card records how often an entity was missing only if the entity is a column too.
-    missing_shares = dict.fromkeys(recencies.keys() - card.roles.entities[:1], 0.0) | {
+    missing_shares = dict.fromkeys(pauses.keys() - card.roles.entities[:1], 0.0) | {
         column.name: column.missing_share for column in card.fields.columns if column.optional
     }
     checks: dict[str, FeedCheck] = {
@@ -298,8 +298,9 @@ def reference_checks(card: ModelCard) -> dict[str, FeedCheck]:
         for name, share in sorted(missing_shares.items())
         if share < USUAL_SHARE
     }
-    for name, recency in recencies.items():
-        checks[f"{UNKNOWN_ENTITY}:{name}"] = UnknownEntity(name, recency)
+    for name, pause in pauses.items():
+        assert card.history is not None
+        checks[f"{UNKNOWN_ENTITY}:{name}"] = UnknownEntity(name, pause, card.history.longest)
     validation = card.metrics.get("validation", {})
     if transactions := validation.get("transactions"):
         checks[ALERT_RATE] = AlertRate(card, (validation.get("alerts") or 0) / transactions)
@@ -344,37 +345,17 @@ class AbsentField:
         )
 
 
-class Recency(NamedTuple):
-    """The input that says how many days ago the history last had a transaction's entity."""
-
-    place: int
-    median: float
-    """In training."""
-    never: float
-    """The value for an entity that is not in the history."""
-    delay: float
-    """The seconds that a transaction takes to show in this input."""
-
-
-def entity_recencies(card: ModelCard) -> dict[str, Recency]:
-    """Only for the entities that were usually found in the history in training."""
-    if card.history is None:
-        return {}
-    from fraudstream.features.plan import LOOK_BACK  # Only models with history need its imports.
-
-    look_back = card.history.longest if isinstance(card.history, HistorySpec) else LOOK_BACK
-    found = {}
-    for entity in card.history.entities:
-        # Model format 1 has the first of these only for the card.
-        delays = {
-            f"{entity} days since last": 0.0,
-            f"{entity} days since known genuine": card.history.label_delay,
-        }
-        if name := next(filter(card.inputs.__contains__, delays), None):
-            median, never = card.reference.inputs[name].median, float(np.float32(look_back / DAY))
-            if median < never:
-                found[entity] = Recency(card.inputs.index(name), median, never, delays[name])
-    return found
+def usual_pauses(card: ModelCard) -> Mapping[str, float]:
+    """The median seconds since each entity's last transaction, for those that usually come back."""
+    history = card.history
+    if not isinstance(history, HistorySpec):
+        return history.usual_pauses if history else {}
+    # Model format 1 does not record them, but it always has an input that says nearly the same.
+    names = {entity: f"{entity} days since known genuine" for entity in history.entities}
+    names[history.entities[0]] = f"{history.entities[0]} days since last"
+    days = {entity: card.reference.inputs[name].median for entity, name in names.items()}
+    never = np.float32(history.longest / DAY)
+    return {entity: median * DAY for entity, median in days.items() if median < never}
 
 
 class UnknownEntity:
@@ -384,16 +365,18 @@ class UnknownEntity:
     half of the entities came back in training.
     """
 
-    def __init__(self, name: str, recency: Recency) -> None:
-        self._name, self._recency = name, recency
-        self._warm_up = recency.delay + max(2 * recency.median * DAY, HOUR)
+    def __init__(self, name: str, usual_pause: float, longest_window: float) -> None:
+        from fraudstream.features.plan import pause_of  # Only models with history need its imports.
+
+        self._name, self._pause = name, pause_of(name, longest_window)
+        self._warm_up = max(2 * usual_pause, HOUR)
         self._run: str | None = None
         self._latest_time = self._seconds_seen = 0.0
         self._unknown = BlockShare()
 
     def check(self, batch: MessageBatch, result: MessageResult, now: float) -> str | None:
-        if (rows := result.transactions) and self._is_warm(rows):
-            unknown = result.inputs[:, self._recency.place] >= self._recency.never
+        if (rows := result.transactions) and (windows := result.windows) and self._is_warm(rows):
+            unknown = np.isnan(windows.values[windows.places[self._pause]])
             unknown[unknown] = ~is_missing(rows.field(self._name)[unknown])
             self._unknown.add(np.count_nonzero(unknown), len(rows))
         if self._unknown.latest < NEARLY_ALL:
@@ -401,7 +384,7 @@ class UnknownEntity:
         return (
             f"the {self._name} of {self._unknown.latest:.0%} of the latest transactions is not in "
             f"the history, but was usually found in training: check that one {self._name} always "
-            "has the same value, in transactions and in outcomes"
+            "has the same value"
         )
 
     def _is_warm(self, rows: Batch) -> bool:
@@ -410,7 +393,7 @@ class UnknownEntity:
         (run,) = replace(rows, run_column=rows.run_column[-1:]).runs  # Decodes only one value.
         time = float(rows.times[-1])
         step = time - self._latest_time
-        if run != self._run or abs(step) >= self._recency.never * DAY:
+        if run != self._run or abs(step) >= self._pause.window:
             self._run, self._latest_time, self._seconds_seen = run, time, 0.0
             self._unknown = BlockShare()
             return False

@@ -1,4 +1,4 @@
-"""A feed of valid messages that no longer matches the model. The model is from version 0.1.0."""
+"""A feed of valid messages that no longer matches the model."""
 
 import lzma
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fraudstream
 from fraudstream.batch.batch import Batch
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.pipeline import Pipeline
@@ -25,9 +26,18 @@ def stored_model(name, folder):
     return file
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return OnnxModel.load(stored_model("history", tmp_path_factory.mktemp("model")))
+@pytest.fixture(scope="module", params=["version 0.1.0", "the default model"])
+def model(request, tmp_path_factory):
+    file = stored_model("history", tmp_path_factory.mktemp("model"))
+    if request.param == "the default model":
+        roles = OnnxModel.load(file).card.roles
+        fraudstream.train(
+            pd.read_csv(STORED / "history.csv.xz"),
+            **{
+                name: getattr(roles, name) for name in ("label", "time", "amount", "id", "entities")
+            },
+        ).save(file)
+    return OnnxModel.load(file)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +61,9 @@ def problems_of(model, payments, size=50):
     for start in range(0, len(whole), size):
         rows = whole[start : start + size]
         scored = pipeline.run(rows, store.read(store.add(rows)))
-        result = MessageResult(scored.inputs, scored.scores, [], {}, transactions=rows)
+        result = MessageResult(
+            scored.inputs, scored.scores, [], {}, transactions=rows, windows=scored.windows
+        )
         monitor.observe(batch([b""] * len(rows)), result, 0, model.card)
         found.append(monitor.problems)
     return found

@@ -16,7 +16,7 @@ from fraudstream.errors import FraudstreamError, UsageError
 from fraudstream.expressions import BatchRows, Evaluator, Expression
 from fraudstream.features.derived import DerivedInputs, parse_feature
 from fraudstream.features.inputs import Inputs
-from fraudstream.features.plan import LOOK_BACK, WindowPlan
+from fraudstream.features.plan import LOOK_BACK, WindowPlan, pause_of
 from fraudstream.features.spec import OUTCOME_WAIT, DerivedSpec, FieldKind, WindowSpec
 from fraudstream.tables import Table
 from fraudstream_trainer.data.schema_inference import as_optional, common_categories
@@ -28,6 +28,7 @@ from fraudstream_trainer.features.sources import Sources, find_sources
 from fraudstream_trainer.features.user_file import FeatureFile
 
 GENUINE_ROWS_TO_SELECT_ON = 150_000
+ROWS_FOR_PAUSES = 20_000
 
 
 @dataclass(frozen=True)
@@ -142,17 +143,25 @@ class FeatureTable:
 
         plan = WindowPlan.of((self.core | self.own).values(), self.label_delay, self.clock)
         amount = candidates.stored_values(self.rows.roles, Sources())
-        store = FeatureStore(plan.keeping(parse_feature(a, self.kinds, self.clock) for a in amount))
-        repeats = store.add(self.rows).repeats
+        entities = self.rows.roles.entities
+        kept = plan.keeping(parse_feature(each, self.kinds, self.clock) for each in amount)
+        store = FeatureStore(kept.with_pauses(entities, plan.longest))
+        added = store.add(self.rows)
+        sample = store.read(added[:: 1 + len(self.rows) // ROWS_FOR_PAUSES])
+        pauses = {
+            name: _median_pause(sample.values[sample.places[pause_of(name, plan.longest)]])
+            for name in entities
+        }
         history = WindowSpec(
-            entities=self.rows.roles.entities,
+            entities=entities,
             longest=plan.longest,
             label_delay=plan.label_delay,
             warm_up=max(map(plan.history_for, plan.definitions)),
             keep=LOOK_BACK + max(OUTCOME_WAIT, plan.label_delay),
+            usual_pauses={name: pause for name, pause in pauses.items() if pause < math.inf},
         )
         start = store.complete_from(plan=replace(plan, warm_up=0.0))
-        return replace(self, repeats=repeats, history=history, history_start=start)
+        return replace(self, repeats=added.repeats, history=history, history_start=start)
 
     def _candidates(
         self, sources: Sources, learnt: Indexes, own: Schema
@@ -225,6 +234,11 @@ class FeatureTable:
                 share, fill = round(float(missing.mean()), 6), float(np.nanmin(learnt)) - 1
                 columns.append(replace(column, optional=True, missing_share=share, fill=fill))
         return tuple(columns)
+
+
+def _median_pause(seconds: NDArray[np.float64]) -> float:
+    """An entity that is new or missing counts as one that never came back."""
+    return float(np.quantile(np.nan_to_num(seconds, nan=math.inf), 0.5, method="higher"))
 
 
 def _category(name: str, texts: Texts) -> Column:
