@@ -4,9 +4,8 @@ import json
 from collections import Counter
 from contextlib import suppress
 
+from tests.chaos.workload import BAND
 from tests.topics import wait_for
-
-BAND = 1e-6
 
 
 def audit(lane, sent):
@@ -25,8 +24,12 @@ def audit(lane, sent):
         wait_for(lambda: len(lane.seen) >= len(alerts), 30)
 
     # Where the models disagree, it depends on which of them was in use.
-    certain = [each for each, by in expected.items() if min(by.values()) > threshold + BAND]
-    raised = {alert["transaction_id"] for alert in alerts if alert["score"] >= threshold}
+    certain = [each for each, by in expected.items() if all(p.must_alert for p in by.values())]
+    raised = {
+        alert["transaction_id"]
+        for alert in alerts
+        if alert["score"] >= alert["threshold"] >= threshold
+    }
     due = raised.union(certain)
     reports = topics.read_json(topics.statistics)
     ends = {each.partition: each.offset + 1 for each in records}
@@ -40,8 +43,8 @@ def audit(lane, sent):
         *differences("committed offsets", ends.items(), committed.items()),
     ]
     for alert in alerts:
-        score = expected.get(alert["transaction_id"], {}).get(alert["model"]["version"], 2)
-        if abs(alert["score"] - score) > BAND:
+        predicted = expected.get(alert["transaction_id"], {}).get(alert["model"]["version"])
+        if predicted is None or abs(alert["score"] - predicted.score) > BAND:
             problems.append(f"the score of {alert['transaction_id']} differs from predict's")
             break
     reported = [sum(report[name] for report in reports) for name in ("transactions", "alerts")]

@@ -3,6 +3,7 @@
 import csv
 import subprocess
 import sys
+from typing import NamedTuple
 
 from fraudstream.model.file import shipped_model
 from fraudstream.model.scoring import OnnxModel
@@ -10,10 +11,18 @@ from tests.cards import ROLE_FLAGS, payments
 from tests.chaos import own_producer
 from tests.chaos.lane import FRAUDSTREAM
 
+BAND = 1e-6
+
 
 def run(*arguments):
     command = [*FRAUDSTREAM, *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+class Prediction(NamedTuple):
+    score: float
+    must_alert: bool
+    """It alerts in `predict`, even at a threshold that is higher by `BAND`."""
 
 
 class Workload:
@@ -25,10 +34,13 @@ class Workload:
         self.has_history = OnnxModel.load(models[0]).card.history is not None
         self.threshold = 0.02 if self.has_history else 0.001
         """Low, so that nearly every batch has alerts to lose."""
-        self._scores = {}
+        self._predictions = {}
         for model in self.models:
-            rows = csv.DictReader(run("predict", data, "--model", model, "--out=-").splitlines())
-            self._scores[OnnxModel.load(model).card.version] = [float(row["score"]) for row in rows]
+            flags = ["--model", model, f"--threshold={self.threshold + BAND}", "--out=-"]
+            rows = csv.DictReader(run("predict", data, *flags).splitlines())
+            self._predictions[OnnxModel.load(model).card.version] = [
+                Prediction(float(row["score"]), row["alert"] == "1") for row in rows
+            ]
 
     @classmethod
     def of_ulb(cls, data, folder):
@@ -49,10 +61,10 @@ class Workload:
         return cls(data, models, [sys.executable, own_producer.__file__, data])
 
     def expected(self, sent):
-        """For the id of each row that was sent, its score by model version."""
-        expected, count = {}, len(next(iter(self._scores.values())))
+        """For the id of each row that was sent, its prediction by model version."""
+        expected, count = {}, len(next(iter(self._predictions.values())))
         for position in range(sent):
             lap, row = divmod(position, count)
-            by_model = {version: scores[row] for version, scores in self._scores.items()}
+            by_model = {version: rows[row] for version, rows in self._predictions.items()}
             expected[f"{row + 1}~{lap + 1}" if lap else f"{row + 1}"] = by_model
         return expected

@@ -227,3 +227,14 @@ def test_a_feed_that_stops_matching_has_a_notice_until_it_recovers(
     topics.send([report(topics.transactions, feed_problems=problems)], topics.statistics)
     expect(page.locator("#state.bad")).to_have_text("Field missing")
     expect(page.locator("#notices")).to_contain_text(f"the field {MARKUP} is missing")
+
+
+def test_windows_that_are_filling_have_a_notice_until_they_are_full(page, port, start, topics):
+    filling = report(topics.transactions, incomplete=100, held_back=3)
+    send(topics, topics.statistics, filling, filling, report(topics.transactions, transactions=0))
+    start(*topics.flags())
+    page.goto(f"http://127.0.0.1:{port}/")
+    expect(page.locator("#state.info")).to_have_text("Warming up")
+    expect(page.locator("#notices")).to_contain_text("held back 6 alerts")
+    send(topics, topics.statistics, report(topics.transactions))
+    expect(page.locator("#state.good")).to_have_text("Live")

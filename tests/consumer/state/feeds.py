@@ -22,13 +22,13 @@ THRESHOLD = 0.01
 
 def predicted(model, table, folder):
     table.to_csv(folder / "in.csv", index=False)
-    predict_file(OnnxModel.load(model), Source(folder / "in.csv"), folder / "out.csv")
-    return pd.read_csv(folder / "out.csv", index_col="id").score
+    predict_file(OnnxModel.load(model, THRESHOLD), Source(folder / "in.csv"), folder / "out.csv")
+    return pd.read_csv(folder / "out.csv", index_col="id")
 
 
 def assert_alerts_equal(topics, offline, run=...):
     alerts = [each for each in topics.read_json(topics.alerts) if run in (..., each["run"])]
-    due = offline[offline >= THRESHOLD]
+    due = offline.score[offline.alert == 1]
     assert len(due) > 50
     assert sorted(alert["transaction_id"] for alert in alerts) == sorted(due.index)
     assert max(abs(each["score"] - due[each["transaction_id"]]) for each in alerts) < 1e-6

@@ -90,8 +90,8 @@ def test_a_feeds_own_run_field_splits_nothing_and_replays_disturb_nothing(topics
     catch_up(topics, model)
     assert_alerts_equal(topics, offline, "trial")
     live = [each for each in topics.read_json(topics.alerts) if each["run"] != "trial"]
-    assert len(live) == (offline >= 0.01).sum()
-    assert max(abs(each["score"] - offline[each["transaction_id"]]) for each in live) < 1e-6
+    assert len(live) == offline.alert.sum()
+    assert max(abs(each["score"] - offline.score[each["transaction_id"]]) for each in live) < 1e-6
 
 
 def test_a_replay_that_ends_where_the_live_feed_begins_is_its_history(topics, model, offline):

@@ -49,7 +49,8 @@ def test_history_finds_the_frauds_and_the_first_rows_are_only_history(model):
 
 def test_a_label_changes_no_score_before_it_is_known(model, offline, tmp_path):
     later = TABLE.paid_at >= "2024-03-01"
-    changed = predicted(model, TABLE.assign(fraud=TABLE.fraud ^ later), tmp_path) != offline
+    flipped = predicted(model, TABLE.assign(fraud=TABLE.fraud ^ later), tmp_path)
+    changed = flipped.score != offline.score
     first = TABLE.paid_at[changed.to_numpy()].min()
     assert pd.Timestamp("2024-03-08") <= first < pd.Timestamp("2024-03-09")
 
@@ -58,13 +59,13 @@ def test_a_file_out_of_time_order_gets_the_same_scores_but_a_pipe_is_refused(
     cli, model, offline, tmp_path
 ):
     by_card = TABLE.sort_values("card", kind="stable")
-    scores = predicted(model, by_card, tmp_path)
+    scores = predicted(model, by_card, tmp_path).score
     assert scores.index.tolist() == by_card.payment.tolist()
-    assert np.abs(scores - offline).max() < 1e-6
+    assert np.abs(scores - offline.score).max() < 1e-6
     flags = ["-", "--model", model, "--out=-"]
     assert "sort the rows" in cli("predict", *flags, input=by_card.to_csv(), status=1).stderr
     piped = pd.read_csv(io.StringIO(cli("predict", *flags, input=TABLE.to_csv()).stdout))
-    assert np.abs(piped.score - offline.to_numpy()).max() < 1e-6
+    assert np.abs(piped.score - offline.score.to_numpy()).max() < 1e-6
 
 
 def test_learnt_rows_are_left_out_wherever_the_file_begins(model, tmp_path):

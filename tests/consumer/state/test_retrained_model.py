@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 
 import fraudstream
-from tests.consumer.state.feeds import assert_alerts_equal, catch_up, messages, send_anywhere
+from tests.consumer.state.feeds import (
+    assert_alerts_equal,
+    catch_up,
+    messages,
+    predicted,
+    send_anywhere,
+)
 from tests.shop import ROLES, stolen_cards
 
 
@@ -16,7 +22,8 @@ def test_a_retrained_model_starts_with_full_windows(topics, tmp_path):
         model = fraudstream.train(frame[:learnt], id="payment", entities=["card"], **ROLES)
         assert "risk" in model.card.derived.tables
         model.save(tmp_path / "model.onnx")
-        expected.append(model.predict(frame.drop(columns="fraud")).set_index("id").score[rows])
+        whole = predicted(tmp_path / "model.onnx", frame.drop(columns="fraud"), tmp_path)
+        expected.append(whole[rows])
         send_anywhere(topics, messages(frame[rows]))
         catch_up(topics, tmp_path / "model.onnx")
     assert_alerts_equal(topics, pd.concat(expected))
