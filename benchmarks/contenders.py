@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.environments import kafka_streams, python_peer
+from benchmarks.environments import kafka_streams, python_peer, released_path
 
 ONCE, AT_LEAST_ONCE, NONE = "exactly once", "at least once", "none"
 
@@ -29,6 +29,12 @@ class Contender:
 
 def fraudstream(*arguments):
     return lambda: [sys.executable, "-m", "fraudstream_console", *arguments]
+
+
+def released(*arguments):
+    """Version 0.1.0, with today's libraries. `-P` keeps the working directory off its path."""
+    command = [sys.executable, "-P", "-m", "fraudstream_console", *arguments]
+    return lambda: ["env", f"PYTHONPATH={released_path()}", *command]
 
 
 def ours(key, name, *options, **details):
@@ -101,6 +107,16 @@ STATEFUL = [
         HISTORY_SHARE,
     ),
     WITH_OUTCOMES,
+]
+RELEASE_SHARE = 2.1
+RELEASED = Contender(
+    "released", "version 0.1.0, full outcomes", ONCE, released("score"), share=RELEASE_SHARE
+)
+WITH_CHARGEBACKS = ours("ours-chargebacks", "fraudstream score, chargebacks", share=RELEASE_SHARE)
+AGAINST_RELEASE = [
+    RELEASED,
+    ours("ours-full", "fraudstream score, full outcomes", share=RELEASE_SHARE),
+    WITH_CHARGEBACKS,
 ]
 CONTENDERS = [*SCORERS, *STATEFUL, *REPLAYERS, PREDICT]
 # Those that read through their framework's own Kafka source.

@@ -1,10 +1,15 @@
 """Builds each peer's own environment, once, and again when its pins or sources change."""
 
+import atexit
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 PEERS = Path(__file__).parent / "peers"
+RELEASE = "bf39a88"
+"""The commit of version 0.1.0."""
 
 
 def python_peer(environment, script):
@@ -18,6 +23,22 @@ def python_peer(environment, script):
         [*uv, "pip", "sync", "--compile-bytecode", "--python", python, pins],
     )
     return [python, PEERS / script]
+
+
+@cache
+def released_path():
+    """The `PYTHONPATH` of a checkout of the release, in a folder that is removed at exit."""
+    folder = TemporaryDirectory(prefix="fraudstream-release-")
+    atexit.register(folder.cleanup)
+    root, archive = Path(folder.name), Path(folder.name, "release.tar")
+    packages = [root, *(root / each for each in ("producer", "consumer", "trainer", "console"))]
+    for command in (
+        ["git", "-C", PEERS.parents[1], "archive", "--output", archive, RELEASE],
+        ["tar", "--extract", "--file", archive, "--directory", root],
+        [sys.executable, "-m", "compileall", "-q", root / "fraudstream", *packages[1:]],
+    ):
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return ":".join(map(str, packages))
 
 
 def kafka_streams():

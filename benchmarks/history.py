@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.backlog import with_new_topic
 from benchmarks.card_backlog import caught_up, offline_alerts, run, send
-from benchmarks.contenders import STATEFUL, WITH_OUTCOMES
+from benchmarks.contenders import STATEFUL, WITH_OUTCOMES, fraudstream, released
 from benchmarks.drain import watched
 from benchmarks.pinned import Failed
 from benchmarks.rounds import in_turns, once_each
@@ -44,9 +44,9 @@ def history(stand):
     def with_model(outcomes):
         out = stand.scratch / f"history-{outcomes}.onnx"
         terminal = "--entity=TERMINAL_ID" if outcomes else "--drop=TERMINAL_ID"
-        run(
-            "train", file(TRAINING_ROWS), *ROLES, terminal, "--train-from", TRAIN_FROM, "--out", out
-        )
+        options = [*ROLES, terminal, "--train-from", TRAIN_FROM, "--out", out]
+        # The peer computes the fixed features of version 0.1.0, so that version trains its model.
+        run("train", file(TRAINING_ROWS), *options, program=fraudstream if outcomes else released)
         return replace(stand, model_file=out)
 
     @cache

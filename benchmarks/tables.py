@@ -42,6 +42,7 @@ CARDS = {
 TABLES = {
     "scoring": ("Scoring a backlog", COSTS),
     "history": ("Scoring with each card's history", COSTS | {"Rows": "{rows:,}".format_map}),
+    "release": ("Against version 0.1.0", COSTS | {"Rows": "{rows:,}".format_map}),
     "cards": ("Many synthetic cards", CARDS),
     "latency": ("Latency at 10,000 a second", LATENCIES),
     "replay": ("Replaying a file", COSTS | {"Elapsed µs a row": "{wall_us:.2f}".format_map}),

@@ -106,6 +106,20 @@ TARGETS = [
 ]
 
 
+RELEASE_TARGETS = [
+    Target(
+        f"CPU time with card and merchant history over that of version 0.1.0, {outcomes}",
+        ratio("release", "cpu_us", [key], ["released"]),
+        "at most",
+        0.25,
+    )
+    for key, outcomes in [
+        ("ours-full", "with a full outcome for every transaction"),
+        ("ours-chargebacks", "when we get only chargebacks"),
+    ]
+]
+
+
 def of_cards(figure):
     return lambda results: results["cards"]["ours"][figure]
 

@@ -1,4 +1,4 @@
-"""The history features of fraudstream for the stateful peer, a batch at a time.
+"""The history features of fraudstream 0.1.0 for the stateful peer, a batch at a time.
 
 It takes every short cut that the handbook's rows allow: whole seconds, time order, no missing
 value and no outcomes. A card's state is 8 bytes for each transaction in its longest window.
