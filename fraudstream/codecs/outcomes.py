@@ -1,7 +1,7 @@
 """Turns outcome messages into one batch of labels, with the validation that transactions get."""
 
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -59,14 +59,21 @@ def decode_outcomes(values: Sequence[bytes | None], roles: Roles, clock: Clock) 
     runs, known_at = column("run", "category"), column("known_at", "time")
     times, amounts = column("time", "time"), column("amount", "number")
     fields = {name: found for name, found in ((roles.time, times), (roles.amount, amounts)) if name}
-    entities = [outcome.entities or {} for outcome in outcomes]
+    entities = list(map(attrgetter("entities"), outcomes))
     for name in roles.entities:
-        fields[name] = column(name, "entity", [_find(each, (name,)) for each in entities])
+        fields[name] = column(name, "entity", _entity_cells(entities, name))
     batch = Batch(np.arange(len(values)), roles, fields, ids, runs, labels)
     if not faults:
         return DecodedOutcomes(batch, known_at, faults)
     valid = np.delete(batch.positions, list(faults))
     return DecodedOutcomes(batch[valid], known_at[valid], dict(sorted(faults.items())))
+
+
+def _entity_cells(entities: list[Any], name: str) -> list[Any]:
+    try:
+        return list(map(itemgetter(name), entities))
+    except (KeyError, TypeError):  # An outcome lacks the entity, or spells its name in another way.
+        return [_find(each, (name,)) if each else None for each in entities]
 
 
 def _read(values: Sequence[bytes | None]) -> tuple[list[_Fields], dict[int, Fault]]:

@@ -4,10 +4,12 @@
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fraudstream.batch.batch import Batch, Indexes, Selection, Texts
 from fraudstream.features.computed_slots import ComputedSlot
@@ -64,6 +66,9 @@ class FeatureStore:
             raise ValueError("another label delay needs a new store")
         is_new = (plan.computed, plan.tables) != (self.plan.computed, self.plan.tables)
         self.plan, self._reader = plan, ValueReader(plan.slots.values(), plan.clock)
+        # An outcome repeats only some fields, so what is computed from fields could be wrong.
+        self._plain = {name: slot for name, slot in plan.slots.items() if slot.root.op == "COLUMN"}
+        self._plain_reader = ValueReader(self._plain.values(), plan.clock)
         lookups = Lookups(plan.tables)
         self._computed = {name: ComputedSlot(each, lookups) for name, each in plan.computed.items()}
         for store in self.runs.values():
@@ -77,7 +82,8 @@ class FeatureStore:
         ids = hashed_ids(batch.ids)
         if fallback_ids is not None:
             ids = np.where(ids == 0, fallback_ids, ids)
-        events, runs = Events(batch.times, ids, *self._slots(batch)), _run_hashes(batch.runs)
+        slots = _by_kind(self.plan.slots, self._reader.read(batch))
+        events, runs = Events(batch.times, ids, *slots), _run_hashes(batch.runs)
         rows, repeats = np.empty(len(batch), np.int64), np.empty(len(batch), np.bool_)
         for run, part in _by_run(runs):
             if run in self._migrated:
@@ -100,14 +106,10 @@ class FeatureStore:
     def add_outcomes(self, batch: Batch, known_at: Floats) -> None:
         """Add the labels of a batch. Each row needs an id; any of its fields may be missing."""
         assert batch.labels is not None
-        keys, values = self._slots(batch)
-        # An outcome repeats only some fields, so what is computed from fields could be wrong.
-        plain = {name for name, slot in self.plan.slots.items() if slot.root.op == "COLUMN"}
         described = Events(
             batch.times if batch.roles.time in batch.fields else np.full(len(batch), np.nan),  # type: ignore[arg-type]
             hashed_ids(batch.ids),
-            {name: column for name, column in keys.items() if name in plain},
-            {name: column for name, column in values.items() if name in plain},
+            *_by_kind(self._plain, self._plain_reader.read(batch)),
         )
         for run, part in _by_run(_run_hashes(batch.runs)):
             of, frauds = described[part], batch.labels[part] == 1
@@ -184,14 +186,18 @@ class FeatureStore:
         elif (events := migrated.claim(cards)) is not None:
             store.add(events)
 
-    def _slots(self, batch: Batch) -> tuple[dict[str, Keys], dict[str, Floats]]:
-        keys, values = {}, {}
-        for name, column in zip(self.plan.slots, self._reader.read(batch), strict=True):
-            if column.dtype == np.uint64:
-                keys[name] = column
-            else:
-                values[name] = thousandths(column) if name.startswith(THOUSANDTHS) else column
-        return keys, values
+
+def _by_kind(
+    slots: Iterable[str], columns: Iterable[NDArray[Any]]
+) -> tuple[dict[str, Keys], dict[str, Floats]]:
+    """The slots that hold keys, and those that hold values."""
+    keys, values = {}, {}
+    for name, column in zip(slots, columns, strict=True):
+        if column.dtype == np.uint64:
+            keys[name] = column
+        else:
+            values[name] = thousandths(column) if name.startswith(THOUSANDTHS) else column
+    return keys, values
 
 
 def _run_hashes(runs: Texts) -> Keys:

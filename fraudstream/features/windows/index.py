@@ -153,9 +153,11 @@ class Span(NamedTuple):
     def distinct(self, slot: str) -> Floats:
         column, out = (self.table.keys | self.table.values)[slot], np.empty(len(self.stop))
         longest = min(int(self.sizes.max(initial=0)), kernels.SCAN_LIMIT)
-        seen = np.zeros((8 * longest + 1, 2), np.uint64)
+        seen = np.zeros((8 * longest + 1, 3), np.uint64)
+        # Sorting brings the rows of one entity together, which pays off only for long windows.
+        order = self.stop.argsort() if longest > LEAF else np.arange(len(out))
         cells, missing = self.table.cells[:, column], self.table.missing[column]
-        kernels.distinct(self.source.pool, cells, missing, self.first, self.stop, seen, out)
+        kernels.distinct(self.source.pool, cells, missing, self.first, self.stop, order, seen, out)
         return out
 
     def latest(self, value: str, count: int) -> kernels.Array:

@@ -328,20 +328,45 @@ def aggregate(
 
 
 @compiled
+def _seen_slot(seen: Array, value: Any, mark: Any) -> Any:
+    """The value's slot among those with this mark, or else a free one."""
+    slot = _home(value, len(seen))
+    while seen[slot, 1] == mark and seen[slot, 0] != value:
+        slot = slot + 1 if slot + 1 < len(seen) else 0
+    return slot
+
+
+@compiled
 def distinct(
-    pool: Array, column: Array, missing: Any, first: Array, stop: Array, seen: Array, out: Array
+    pool: Array,
+    column: Array,
+    missing: Any,
+    first: Array,
+    stop: Array,
+    order: Array,
+    seen: Array,
+    out: Array,
 ) -> None:
-    """`seen` is a hash table of values, each with the number of the row that it was seen for."""
-    for i in range(len(out)):
-        count, mark = 0, np.uint64(i + 1)
-        for at in range(max(first[i], stop[i] - SCAN_LIMIT), stop[i]):
+    """Where a row's window overlaps that of the row before it in `order`, it only slides on.
+
+    `seen` is a hash table of values. Each has the mark of its scan, and its last place in the pool.
+    """
+    count, mark, begun, low, high = 0, np.uint64(0), 0, 0, 0
+    for i in order:
+        start = max(first[i], stop[i] - SCAN_LIMIT)
+        if not low <= start < high <= stop[i] <= begun + len(seen) // 2:
+            count, mark, begun, low, high = 0, np.uint64(mark + np.uint64(1)), start, start, start
+        for at in range(high, stop[i]):
             value = column[pool[at]]
-            slot = _home(value, len(seen))
-            while seen[slot, 1] == mark and seen[slot, 0] != value:
-                slot = slot + 1 if slot + 1 < len(seen) else 0
-            count += (seen[slot, 1] != mark) & (value != missing)
-            seen[slot, 0], seen[slot, 1] = value, mark
-        out[i] = count
+            slot = _seen_slot(seen, value, mark)
+            is_new = (seen[slot, 1] != mark) | (np.int64(seen[slot, 2]) < low)
+            count += is_new & (value != missing)
+            seen[slot, 0], seen[slot, 1], seen[slot, 2] = value, mark, np.uint64(at)
+        for at in range(low, start):
+            value = column[pool[at]]
+            is_last = np.int64(seen[_seen_slot(seen, value, mark), 2]) == at
+            count -= is_last & (value != missing)
+        out[i], low, high = count, start, stop[i]
 
 
 @compiled
