@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode --editable
 PACKAGES := fraudstream producer consumer trainer dashboard console
 
-.PHONY: demo demo-model install test lint docs chaos bench bench-cards reproduce constraints kafka-jars
+.PHONY: demo demo-model install test lint docs chaos bench bench-cards bench-release reproduce constraints kafka-jars
 
 # make demo [DATA=creditcard.csv] [ARGS="--seconds 10"]
 demo: .venv/.has-demo
@@ -47,6 +47,10 @@ bench: install
 # make bench-cards [ARGS="--rows 100000"]: a million synthetic cards, or so many
 bench-cards: install
 	$(BIN)/python -m benchmarks --measures cards $(ARGS)
+
+# make bench-release [SPARKOV=sparkov.parquet]: a scorer with history against version 0.1.0
+bench-release: install
+	$(BIN)/python -m benchmarks "$(or $(SPARKOV),sparkov.parquet)" --measures release $(ARGS)
 
 # make reproduce [DATA=creditcard.csv] [HANDBOOK=handbook.parquet] [SPARKOV=sparkov.parquet]
 # rewrites the tables in README.md and docs/reference/models.md

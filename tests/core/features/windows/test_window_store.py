@@ -130,6 +130,20 @@ def test_distinct_counts_stop_at_their_limit_and_other_aggregates_do_not():
     assert answers(store, *payments)[-1] == [1000, 3000 * 3001 / 2]
 
 
+@pytest.mark.parametrize(("window", "kinds"), [(100, 10), (1500, 400), (DAY, 10**9)])
+def test_distinct_counts_of_busy_cards_equal_those_of_a_set(window, kinds):
+    random, rows = np.random.default_rng(0), 8000
+    times, cards = np.arange(rows, dtype=float), random.choice([1, 2, 3], rows, p=[0.8, 0.19, 0.01])
+    shops = random.integers(kinds, size=rows, dtype=np.uint64)
+    keys = {"card": cards.astype(np.uint64), "shop": shops}
+    store = WindowStore([Definition("window_distinct", "card", "shop", window)])
+    added = store.add(Events(times, np.arange(1, rows + 1, dtype=np.uint64), keys))
+    found = store.read(added.rows[::-1])[::-1, 0]
+    for row in range(0, rows, 7):
+        inside = (cards == cards[row]) & (times <= row) & (times > row - window)
+        assert found[row] == len(set(shops[inside][-1000:].tolist()) - {0})
+
+
 def test_a_huge_value_leaves_no_trace_once_it_is_out_of_the_window():
     store = WindowStore([Definition("window_sum", "card", "amount", 2)])
     payments = [Payment(n, n + 1, amount=a) for n, a in enumerate([1e300, 0.1, 0.2, math.inf])]
@@ -174,7 +188,7 @@ def test_times_must_be_finite():
 def test_numba_is_loaded_late_and_needs_no_writable_cache():
     program = """
 import sys
-from fraudstream.features.windows import changelog, definitions, merge, released
+from fraudstream.features.windows import changelog, definitions, released
 assert "numba" not in sys.modules
 from fraudstream.features.windows import hashing, kernels
 assert kernels.hash_texts.stats.cache_path is None
