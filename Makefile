@@ -21,8 +21,11 @@ demo-model: install
 install: .venv/.has-everything
 
 # make test [ARGS="-k broker"]
+# Files run in the order of their folders, so that the long chaos tests start first and a folder's
+# servers start only once. By default, xdist would leave the files with the fewest tests for last.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --doctest-modules tests $(PACKAGES) $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		--doctest-modules tests $(PACKAGES) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check
