@@ -28,7 +28,8 @@ def test_a_restarted_worker_gets_the_last_accepted_model(topics, spawn, port, tm
     old = workers_of(supervisor)
     for worker in old:
         worker.kill()
-    wait_for(lambda: supervisor.poll() or not any(worker.is_running() for worker in old))
+    # Until both are replaced, the metrics may still show what a killed worker reported last.
+    wait_for(lambda: supervisor.poll() or len(set(workers_of(supervisor)) - set(old)) == 2)
     wait_for(lambda: supervisor.poll() or (models() and scrape(port).get(("healthy",))))
     assert supervisor.poll() is None
     assert models() == ["second"]
