@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import psutil
 
@@ -16,8 +17,12 @@ def owners(topics):
 
 
 def workers_of(supervisor):
-    children = psutil.Process(supervisor.pid).children()
-    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+    workers = []
+    for child in psutil.Process(supervisor.pid).children():
+        with suppress(psutil.NoSuchProcess):  # It was killed a moment ago.
+            if "--multiprocessing-fork" in child.cmdline():
+                workers.append(child)
+    return workers
 
 
 def send(topics, prefix):
