@@ -210,7 +210,10 @@ def test_replay_writes_avro_that_confluents_deserializer_and_the_scorer_read(
 def test_the_guide_leads_from_a_dead_letter_to_the_alerts_of_predict(
     cli, topics, registry_url, tmp_path
 ):
-    payments(4000).to_csv(tmp_path / "payments.csv", index=False)
+    table = payments(4000)
+    # The guide's model has no card history, so some frauds must show in the row itself.
+    table.loc[(table.channel == "web") & (table.amount > 100), "fraud"] = 1
+    table.to_csv(tmp_path / "payments.csv", index=False)
     variables = {f"FRAUDSTREAM_{name.upper()}": str(v) for name, v in topics.options.items()}
     variables["FRAUDSTREAM_SCORE_GROUP"] = topics.group
     place = {"cwd": tmp_path, "env": os.environ | variables}
