@@ -48,19 +48,33 @@ def save_split(split: Split, path: Path) -> None:
         f"{name}.{field}": array
         for name, block in (split.blocks | {"gap": split.gap, "test_gap": split.test_gap}).items()
         if block is not None
-        for field in ARRAYS
-        if (array := getattr(block, field)) is not None
+        for field, array in _arrays(block).items()
+        if array is not None
     }
     with whole_file(path) as file:
         np.savez(file, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
 
 
+def _arrays(block: Dataset) -> dict[str, NDArray[Any] | None]:
+    """The cards are only counted later, so each is stored as a serial number."""
+    arrays = {field: getattr(block, field) for field in ARRAYS}
+    if entities := block.roles.entities:
+        arrays["cards"] = np.unique(block.batch.field(entities[0]), return_inverse=True)[1]
+    return arrays
+
+
 def batch_of(
-    roles: Roles, labels: NDArray[np.bool_], times: Floats | None, amounts: Floats | None
+    roles: Roles,
+    labels: NDArray[np.bool_],
+    times: Floats | None,
+    amounts: Floats | None,
+    cards: NDArray[np.intp] | None = None,
 ) -> Batch:
     """Rebuild a batch from the arrays that a split file stores. It stores no ids."""
     named = ((roles.time, times), (roles.amount, amounts))
     fields = {name: values for name, values in named if name and values is not None}
+    if cards is not None:
+        fields[roles.entities[0]] = cards.astype(str).astype(object)
     blank = np.full(len(labels), "", object)
     return Batch(np.arange(len(labels)), roles, fields, blank, blank, labels.astype(np.int8))
 
@@ -74,7 +88,7 @@ def load_split(path: Path) -> Split:
             inputs, labels, times, amounts = (stored.get(f"{name}.{field}") for field in ARRAYS)
             return Dataset(
                 header.name,
-                batch_of(header.roles, labels, times, amounts),
+                batch_of(header.roles, labels, times, amounts, stored.get(f"{name}.cards")),
                 header.columns,
                 inputs,
                 unused=header.unused,
