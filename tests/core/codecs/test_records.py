@@ -151,4 +151,6 @@ def test_a_row_and_its_message_give_the_same_inputs_and_events(tmp_path_factory,
     events = decoded.batch
     assert events.times.tolist() == read.times.tolist()
     assert events.entities["card"].tolist() == [row["card"] for row in rows]
-    assert events.entities["shop"].tolist() == [row["shop"].strip() for row in rows]
+    assert events.entities["shop"].tolist() == [
+        row["shop"].strip().replace("NA", "") for row in rows
+    ]

@@ -29,7 +29,12 @@ def tampered(rows):
 def all_that_was_learnt(dataset, policy):
     content = train_model(split_dataset(dataset, 0.2, 0), "logistic", 0, policy).content
     card = OnnxModel(content, "model").card.model_dump(
-        exclude={"version": True, "metrics": {"test"}, "training": {"shortcoming"}}
+        exclude={
+            "version": True,
+            "metrics": {"test"},
+            "blocks": {"test"},
+            "training": {"shortcoming"},
+        }
     )
     return onnx.load_from_string(content).graph, card
 

@@ -10,6 +10,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from fraudstream.batch.roles import Roles
+from fraudstream.errors import FraudstreamError
 from fraudstream.model.file import open_session
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source
@@ -131,7 +132,12 @@ def test_ann_has_the_published_layers():
 def test_a_table_of_another_layout_without_a_time_trains(model_name, real_data):
     roles = Roles(label="isFraud", time="none", amount="amount", drop=("step",))
     dataset = read_dataset(Source(real_data / "as-saved" / "paysim-saved-by-excel.csv", roles))
-    content = train_model(split_dataset(dataset, 0.2, 0), model_name, 0).content
+    split = split_dataset(dataset, 0.2, 0)
+    if model_name == "gaussian":  # It trains and exports, but its densities do not suit this table.
+        with pytest.raises(FraudstreamError, match="worse than ranking by the amount"):
+            train_model(split, model_name, 0)
+        return
+    content = train_model(split, model_name, 0).content
     assert OnnxModel(content, model_name).card.inputs == dataset.columns
 
 
