@@ -35,7 +35,12 @@ from fraudstream.messages.run import is_from_replay
 from fraudstream.model.card import ModelCard
 from fraudstream.tables.writing import table_writer
 from fraudstream_consumer.export.columns import Columns
-from fraudstream_consumer.export.spill import LabelSettings, Outcome, Spill, Transaction
+from fraudstream_consumer.export.spill import (
+    LabelSettings,
+    Spill,
+    SpilledOutcome,
+    SpilledTransaction,
+)
 
 if TYPE_CHECKING:
     from fraudstream.mapping.mapping import FieldMapping
@@ -127,7 +132,9 @@ class Exporter:
         self._reader.lag_monitor.failed(outage)
         time.sleep(OUTAGE_PAUSE_SECONDS)
 
-    def _transactions(self, messages: MessageBatch, columns: Columns) -> Iterator[Transaction]:
+    def _transactions(
+        self, messages: MessageBatch, columns: Columns
+    ) -> Iterator[SpilledTransaction]:
         batch, faults, _ = columns.decode(messages.values)
         self._note_faults(messages, {at: fault.detail for at, fault in faults.items()})
         if not len(batch):
@@ -158,7 +165,9 @@ class Exporter:
             self._latest[run] = max(moment, self._latest.get(run, moment))
             self._in_period[run] += is_within
             copy_key = encode(content if roles.time else row)
-            yield Transaction(run, id_, moment, card, copy_key, encode(row) if is_within else None)
+            yield SpilledTransaction(
+                run, id_, moment, card, copy_key, encode(row) if is_within else None
+            )
 
     def _runs(self, messages: MessageBatch, batch: Batch) -> list[str]:
         """A field named `run` counts only in the messages of a replay."""
@@ -207,7 +216,7 @@ class Exporter:
             times = repeat(None) if batch.times is None else batch.times.tolist()
             fields = (batch.ids.tolist(), times, _cards(batch), batch.labels.tolist())
             dates = known_at.tolist(), _published(messages, batch).tolist()
-            spill.add_outcomes(map(Outcome, names, *fields, *dates))
+            spill.add_outcomes(map(SpilledOutcome, names, *fields, *dates))
         if not has_outcomes:
             log.warning(
                 "Topic %s has no outcome for these transactions, so none is marked as a fraud. "

@@ -61,7 +61,7 @@ ORDER BY t.time, length(t.id), t.id, t.content, t.rowid
 """
 
 
-class Transaction(NamedTuple):
+class SpilledTransaction(NamedTuple):
     run: str
     id: str
     time: float
@@ -72,7 +72,7 @@ class Transaction(NamedTuple):
     """`None` outside the period. The row is then only there to claim its own outcomes."""
 
 
-class Outcome(NamedTuple):
+class SpilledOutcome(NamedTuple):
     """A time that the message does not give is NaN or `None`."""
 
     run: str
@@ -109,10 +109,10 @@ class Spill:
     def close(self) -> None:
         self._database.close()
 
-    def add_transactions(self, rows: Iterable[Transaction]) -> None:
+    def add_transactions(self, rows: Iterable[SpilledTransaction]) -> None:
         self._database.executemany("INSERT INTO transactions VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def add_outcomes(self, rows: Iterable[Outcome]) -> None:
+    def add_outcomes(self, rows: Iterable[SpilledOutcome]) -> None:
         self._database.executemany("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def rows(

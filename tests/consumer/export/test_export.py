@@ -61,9 +61,9 @@ def test_a_label_is_what_the_feature_store_knows_at_that_time(outcomes, now):
     events = Events(np.array([0.0, now]), hashed_ids(["a", "b"]), {"card": hashed(["c", "c"])})
     ((known, fraud),) = store.read(store.add(events).rows[1:])
     with closing(spill.Spill()) as joined:
-        joined.add_transactions([spill.Transaction("", "a", 0.0, "c", b"", b"")])
+        joined.add_transactions([spill.SpilledTransaction("", "a", 0.0, "c", b"", b"")])
         joined.add_outcomes(
-            spill.Outcome("", "a", math.nan, "", label, at, 0.0) for at, label in outcomes
+            spill.SpilledOutcome("", "a", math.nan, "", label, at, 0.0) for at, label in outcomes
         )
         (row,) = joined.rows({"": now}, spill.LabelSettings(delay, now, True, math.inf))
     assert row.label == (fraud if known else None)
