@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from fraudstream.batch.roles import ULB_INPUTS
 from fraudstream.errors import FraudstreamError, UsageError
+from fraudstream.model.card import FORMAT_VERSION
 from fraudstream.model.file import (
     BLANK_VERSION,
     CARD_KEY,
@@ -96,7 +97,7 @@ def test_a_threshold_that_is_no_probability_is_a_wrong_call(threshold):
         (lambda: b"Time,V1\n0,1\n", "damaged, cut short"),
         (lambda: SHIPPED[:-100], "damaged, cut short"),
         (without_card, "no fraudstream card"),
-        (lambda: with_card(format_version=2, inputs=None), "upgrade fraudstream"),
+        (lambda: with_card(format_version=FORMAT_VERSION + 1, inputs=None), "upgrade fraudstream"),
         (lambda: with_card(format_version="one"), "damaged card"),
         (lambda: with_card(threshold=7), r"damaged card \(threshold"),
         (lambda: with_card(inputs=["V1"]), "damaged card"),
