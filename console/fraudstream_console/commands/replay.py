@@ -18,7 +18,7 @@ from fraudstream_console.options.kafka import kafka_options
 from fraudstream_console.options.registry import schema_registry_option
 from fraudstream_console.options.tables import table_options
 from fraudstream_console.printing.terminal import say, show_json
-from fraudstream_console.running import live_progress, same_command, stop_signal
+from fraudstream_console.running import live_progress, same_command, show_log, stop_signal
 
 if TYPE_CHECKING:
     from fraudstream.kafka.settings import KafkaSettings
@@ -111,6 +111,7 @@ def replay(
     from fraudstream_producer.feed import Feed, FeedPosition, Selection
     from fraudstream_producer.replay import Replay
 
+    show_log()
     card = rules = None
     if model_file is not None:
         from fraudstream.model.scoring import OnnxModel
