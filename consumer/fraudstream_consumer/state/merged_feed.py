@@ -117,6 +117,8 @@ class MergedFeed:
         return not is_known and now - self._moved_at[partition] > DOUBT_SECONDS
 
     def _pause(self, partitions: set[int]) -> None:
+        """A partition at its end is left alone. Paused, it would seem to have lag for ever."""
+        partitions = {p for p in partitions if self._at_end.get(p) != self._fetched[p]}
         if partitions != self._paused:
             self._reader.pause(partitions)
             self._paused, self._stale = partitions, self._stale | partitions

@@ -53,6 +53,12 @@ def test_an_unkeyed_feed_with_repeats_and_added_partitions(topics, model, offlin
     assert_alerts_equal(topics, offline)
 
 
+def test_the_last_rows_are_scored_even_if_they_keep_too_many_bytes_held(topics, model, monkeypatch):
+    monkeypatch.setattr(merged_feed, "HELD_BYTES", 1)
+    send_anywhere(topics.create(), VALUES[:300])
+    assert catch_up(topics, model).transactions == 300
+
+
 def test_three_scorers_share_a_backlog_that_each_partition_holds_a_stretch_of(
     topics, model, offline, monkeypatch
 ):
