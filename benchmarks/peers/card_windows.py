@@ -1,7 +1,8 @@
 """The history features of fraudstream 0.1.0 for the stateful peer, a batch at a time.
 
 It takes every short cut that the handbook's rows allow: whole seconds, time order, no missing
-value and no outcomes. A card's state is 8 bytes for each transaction in its longest window.
+value and no outcomes. So each transaction counts as genuine after the label delay. A card's state
+is 8 bytes for each transaction in its longest window and that delay.
 """
 
 from datetime import datetime
@@ -14,13 +15,16 @@ from job import JOB, open_session
 HOUR, DAY = 3600, 86_400
 WINDOWS = np.array([[1], [7], [30]]) * DAY
 LONGEST = 30 * DAY
+LABEL_DELAY = 7 * DAY
 RECENT = 64
 ROWS_AT_ONCE = 2000
 EVENT = np.dtype([("time", "<u4"), ("thousandths", "<i4")])
 
-# With no outcome these are "never", and the other features of outcomes are 0.
+# With no fraud these are "never", and the other features of frauds are 0.
 UNKNOWN = [30 * ("days since known" in name) for name in JOB["inputs"]]
 FIRST_FEATURE = JOB["inputs"].index("CUSTOMER_ID count 1d")
+KNOWN = JOB["inputs"].index("CUSTOMER_ID known outcomes 1d")
+SINCE_GENUINE = JOB["inputs"].index("CUSTOMER_ID days since known genuine")
 AMOUNT, HOUR_OF_DAY, WEEKDAY = map(
     JOB["inputs"].index, ["TX_AMOUNT", "TX_DATETIME (hour)", "TX_DATETIME (weekday)"]
 )
@@ -63,6 +67,10 @@ def alerts_in(values, counts, states):
     inputs = np.tile(np.float32(UNKNOWN), (len(rows), 1))
     inputs[:, AMOUNT] = amounts
     inputs[:, HOUR_OF_DAY], inputs[:, WEEKDAY] = times // HOUR % 24, (times // DAY + 3) % 7
+    due = clock[places] - LABEL_DELAY
+    oldest, newest = clock.searchsorted(due - WINDOWS, "right"), clock.searchsorted(due, "right")
+    inputs[:, KNOWN : KNOWN + len(WINDOWS)] = (newest - oldest).T
+    inputs[:, SINCE_GENUINE] = np.where(newest > oldest[-1], due - clock[newest - 1], LONGEST) / DAY
     alerts = []
     for at in range(0, len(rows), ROWS_AT_ONCE):
         part = slice(at, at + ROWS_AT_ONCE)
@@ -73,7 +81,7 @@ def alerts_in(values, counts, states):
             alerts.append((rows[at + row].id, float(scores[row])))
 
     lasts, content = np.cumsum(counts) - 1, events.tobytes()
-    edges = np.array([firsts[-1, lasts], places[lasts] + 1]) * EVENT.itemsize
+    edges = np.array([oldest[-1, lasts], places[lasts] + 1]) * EVENT.itemsize
     return alerts, [content[start:stop] for start, stop in edges.T.tolist()]
 
 
