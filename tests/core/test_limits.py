@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from fraudstream import model as model_module
 from fraudstream.errors import FraudstreamError
+from fraudstream.model import scoring as model_module
 from fraudstream.model.file import BLANK_VERSION, stamp_version
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.tables import Source, lines, open_table, parquet
