@@ -55,7 +55,9 @@ def test_an_unkeyed_feed_with_repeats_and_added_partitions(topics, model, offlin
 
 def test_the_last_rows_are_scored_even_if_they_keep_too_many_bytes_held(topics, model, monkeypatch):
     monkeypatch.setattr(merged_feed, "HELD_BYTES", 1)
-    send_anywhere(topics.create(), VALUES[:300])
+    topics.create()
+    for partition in range(3):
+        topics.send(VALUES[partition:300:3], partition=partition)
     assert catch_up(topics, model).transactions == 300
 
 
