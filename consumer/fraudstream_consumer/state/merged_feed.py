@@ -22,6 +22,7 @@ DOUBT_SECONDS = 0.05
 """If a partition seems to have lag but delivers nothing for this long, the broker is asked."""
 HELD_BYTES = 128 << 20
 """Above this, the partitions that are ahead of the others are paused."""
+SMALLEST_POLL = 500
 
 
 class MergedFeed:
@@ -56,6 +57,9 @@ class MergedFeed:
     def poll(self, limit: int) -> MessageBatch:
         """The caller decodes the messages and adds them to `held`."""
         wait = 0 if self._has_more else GRACE_SECONDS / 4 if self.held.nbytes else POLL_SECONDS
+        if self._paused:
+            # A whole poll may now come from one partition, and each partition gets such a turn.
+            limit = min(limit, max(SMALLEST_POLL, limit // self.partition_count))
         batch = self._reader.poll(limit, wait)
         for partition, position in (batch.positions or {}).items():
             if position != self._fetched.get(partition):

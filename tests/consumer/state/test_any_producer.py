@@ -61,6 +61,25 @@ def test_the_last_rows_are_scored_even_if_they_keep_too_many_bytes_held(topics, 
     assert catch_up(topics, model).transactions == 300
 
 
+def test_while_partitions_are_paused_one_partition_cannot_fill_a_whole_poll(
+    topics, model, monkeypatch
+):
+    monkeypatch.setattr(merged_feed, "HELD_BYTES", 1)
+    poll, shares = merged_feed.MergedFeed.poll, []
+
+    def watched(feed, limit):
+        is_paused, batch = bool(feed._paused), poll(feed, 1500)
+        shares.append(is_paused * len(batch.values))
+        return batch
+
+    monkeypatch.setattr(merged_feed.MergedFeed, "poll", watched)
+    topics.create()
+    for partition in range(3):
+        topics.send(VALUES[partition::3], partition=partition)
+    assert catch_up(topics, model).transactions == ROWS
+    assert 0 < max(shares) <= 500
+
+
 def test_three_scorers_share_a_backlog_that_each_partition_holds_a_stretch_of(
     topics, model, offline, monkeypatch
 ):
