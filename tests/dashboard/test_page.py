@@ -164,7 +164,7 @@ def test_a_failure_to_connect_leaves_no_thread_behind(name, monkeypatch):
     with socket.socket() as closed, pytest.raises(FraudstreamError, match="cannot reach"):
         closed.bind(("127.0.0.1", 0))
         Cluster(Topics(f"127.0.0.1:{closed.getsockname()[1]}", name).settings())
-    assert set(threading.enumerate()) <= before
+    wait_for(lambda: set(threading.enumerate()) <= before)  # A thread takes a moment to end.
 
 
 def test_a_topic_that_is_made_anew_replaces_the_old_one(port, topics):
