@@ -48,7 +48,9 @@ class OwnBlocks:
         self._blocks: dict[tuple[int, bytes], ChangelogBlock] = {}
         self._small: dict[tuple[int, int], dict[bytes, Events]] = defaultdict(dict)
         self._unwritten: dict[tuple[int, int], list[tuple[Integers, Events]]] = defaultdict(list)
-        self._obsolete: deque[tuple[Offsets, list[Change]]] = deque()
+        self._obsolete: deque[tuple[Offsets, list[Change], dict[int, float]]] = deque()
+        self.deleted_until: dict[int, float] = {}
+        """For each run, the event time up to which `tombstones` has deleted blocks."""
 
     def keep(self, key: bytes, block: ChangelogBlock, events: Events | None = None) -> None:
         """Note a block that is on the topic. With its `events`, it may be joined with others."""
@@ -79,12 +81,17 @@ class OwnBlocks:
         self._unwritten.clear()
         return [Change(*place, value) for place, value in changes.items()]
 
-    def retire(self, is_obsolete: Callable[[ChangelogBlock], bool], positions: Offsets) -> None:
+    def retire(
+        self,
+        is_obsolete: Callable[[ChangelogBlock], bool],
+        positions: Offsets,
+        expired: dict[int, float],
+    ) -> None:
         """Delete blocks once the group has committed `positions`. Slower scorers need them."""
         places = [place for place, block in self._blocks.items() if is_obsolete(block)]
         for partition, key in places:
             self._small[partition, self._blocks.pop((partition, key)).run].pop(key, None)
-        self._obsolete.append((positions, [Change(*place, None) for place in places]))
+        self._obsolete.append((positions, [Change(*place, None) for place in places], expired))
 
     @property
     def has_obsolete(self) -> bool:
@@ -95,7 +102,8 @@ class OwnBlocks:
         while self._obsolete:
             if any(committed.get(p, 0) < at for p, at in self._obsolete[0][0].items()):
                 break
-            found += self._obsolete.popleft()[1]
+            _, changes, self.deleted_until = self._obsolete.popleft()
+            found += changes
         return found
 
     def _is_small(self, events: Events) -> bool:

@@ -36,6 +36,8 @@ class ChangelogWriter:
         self._checkpoints = dict(restored.checkpoints)
         self._time_column, self._look_up_committed = time_column, look_up_committed
         self._expired: dict[int, float] = {}
+        self._deleted = self._expired_in_memory()
+        """Only this goes into checkpoints. A slower scorer still needs what this one has freed."""
         self._evicted: set[int] = set()
         self._committed_due = 0.0
         first = restored.checkpoints.get(0)
@@ -66,19 +68,24 @@ class ChangelogWriter:
         elif self._blocks.has_obsolete and time.monotonic() > self._committed_due:
             self._committed_due = time.monotonic() + COMMITTED_SECONDS
             changes += self._blocks.tombstones(self._look_up_committed())
+        self._deleted = self._blocks.deleted_until or self._deleted
         # A checkpoint comes after its blocks, so whoever has read it has read them too.
         for partition, position in own.items():
             changes += self._checkpoint(partition, position)
         return [self._topic.message(*change) for change in changes]
 
+    def _expired_in_memory(self) -> dict[int, float]:
+        stores = self._store.runs.items()
+        return {run: each.expired_until for run, each in stores if each.expired_until > -math.inf}
+
     def _retire(self, others: Offsets) -> None:
-        stores, evicted = self._store.runs.items(), self._evicted
-        expired = {run: s.expired_until for run, s in stores if s.expired_until > -math.inf}
+        expired, evicted = self._expired_in_memory(), self._evicted
         if evicted or expired != self._expired:
             until = expired | {run: math.inf for run in evicted if run not in self._runs.latest}
             self._blocks.retire(
                 lambda block: block.latest <= until.get(self._runs.resolved(block.run), -math.inf),
                 others,
+                expired,
             )
             self._expired, self._evicted = expired, set()
 
@@ -90,7 +97,7 @@ class ChangelogWriter:
             position=position,
             time=self._time_column,
             slots=tuple(self._store.plan.slots),
-            expired=self._expired,
+            expired=self._deleted,
             adopted=self._runs.adopted,
             outcomes_topic_id=topic_id,
             outcomes=outcomes,

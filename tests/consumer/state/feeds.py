@@ -2,6 +2,7 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from random import Random
 
@@ -70,12 +71,11 @@ def catch_up(topics, model, **options):
 @contextmanager
 def scoring(topics, model, count, **options):
     stop, scorers = threading.Event(), [new_scorer(topics, model, **options) for _ in range(count)]
-    threads = [threading.Thread(target=scorer.run, args=[stop]) for scorer in scorers]
-    for thread in threads:
-        thread.start()
-    try:
-        yield scorers
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
+    with ThreadPoolExecutor(count) as threads:
+        runs = [threads.submit(scorer.run, stop) for scorer in scorers]
+        try:
+            yield scorers
+        finally:
+            stop.set()
+    for run in runs:
+        run.result()  # The other scorers would take over from one that failed, and hide it.

@@ -76,10 +76,12 @@ def test_a_block_is_deleted_only_when_the_slowest_scorer_has_passed_it():
     for numbers in (np.arange(10), np.arange(10, 20)):
         blocks.add(LIVE_RUN, events(numbers), np.zeros(10, int), numbers)
         apply(stored, blocks.changes())
-    blocks.retire(lambda block: block.latest <= 12, {1: 500})
+    blocks.retire(lambda block: block.latest <= 12, {1: 500}, {LIVE_RUN: 12})
     assert blocks.tombstones({1: 499}) == []
+    assert blocks.deleted_until == {}  # So a checkpoint claims no expiry before its time.
     apply(stored, blocks.tombstones({1: 500}))
     assert stored_times(stored) == list(range(10, 20))
+    assert blocks.deleted_until == {LIVE_RUN: 12}
 
 
 def test_a_history_file_counts_only_if_it_was_stored_to_its_end():
