@@ -103,6 +103,23 @@ def kill_all_brokers(nodes, lane, random):
     _crash(list(nodes.values()), random)
 
 
+def kill_only_broker(node, lanes, random):
+    """Kill it while transactions are open, but not while it is completing one.
+
+    Kafka writes a transaction's markers after it has answered the commit. A cluster of one node
+    that is killed between the two can leave that transaction open, whatever the client does. So
+    the scorers are frozen, wherever they are, until the broker has written what it owes.
+    """
+    scorers = [scorer for lane in lanes for scorer in lane.scorers]
+    for scorer in scorers:
+        scorer.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    node.kill()
+    for scorer in scorers:
+        scorer.send_signal(signal.SIGCONT)
+    _crash([node], random)
+
+
 def _crash(victims, random):
     for node in victims:
         node.kill()

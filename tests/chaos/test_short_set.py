@@ -63,7 +63,7 @@ def audits(tmp_path_factory):
         caught_out = threads.submit(catch_out, careless)
         list(threads.map(trouble_scorers, lanes.values()))
         results = {"careless": caught_out.result()}
-        faults.kill_all_brokers({1: node}, None, Random(1))
+        faults.kill_only_broker(node, lanes.values(), Random(1))
         audited = threads.map(lambda lane: audit(lane, lane.finish()), lanes.values())
         return results | dict(zip(lanes, audited, strict=True))
 

@@ -76,8 +76,8 @@ def test_a_verdict_and_its_correction_reach_the_features_live_quality_and_export
         recent = [(each["id"], each["amount"]) for each in alert["recent_transactions"]]
         earlier = [(id, 5.0) for id in PAST.payment[PAST.card == CARDS[0]].tail(9)]
         assert recent == [*earlier, ("passed", 2.0), ("large", 9000.0)]
-        wait_for(lambda: ask(port, "cases")["read_only"] is None)
         (case,) = wait_for(lambda: ask(port, "cases", search="large")["cases"])
+        wait_for(lambda: ask(port, "cases")["read_only"] is None)
         assert (case["title"], case["token"]) == ("card ****1111", alert["entity_tokens"]["card"])
         key = case["key"]
 
