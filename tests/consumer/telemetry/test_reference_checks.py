@@ -12,8 +12,9 @@ from fraudstream.batch.batch import Batch
 from fraudstream.model.scoring import OnnxModel
 from fraudstream.pipeline.pipeline import Pipeline
 from fraudstream_consumer.processing import MessagePipeline, MessageResult
-from fraudstream_consumer.telemetry.feed_checks import BLOCK_ROWS, FeedMonitor
+from fraudstream_consumer.telemetry.feed_checks import FeedMonitor
 from fraudstream_consumer.telemetry.metrics import feed_problem_gauge
+from fraudstream_consumer.telemetry.reference_checks import BLOCK_ROWS
 from tests.consumer.test_processing import MODEL, NOW, batch
 from tests.topics import FRAUD, GENUINE, message
 
